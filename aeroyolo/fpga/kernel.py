@@ -1,0 +1,57 @@
+"""The accelerator as the host and the shell see it: its registers, ports and files. No FINN."""
+
+from enum import IntEnum
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+TOP = "aeroyolo_kernel"  # with ap_clk, ap_rst_n, CONTROL_PORT and one AXI4 master a `Port`
+CONTROL_PORT = "s_axi_control"
+CONTROL_ADDRESS_BITS = 12
+ADDRESS_BITS = 64
+BEAT_BYTES = 16
+BURST_BEATS = 16
+BURST_BYTES = BEAT_BYTES * BURST_BEATS  # buffers are aligned to it, so no burst crosses 4 kB
+MOST_SLOTS = 255
+
+
+class Register(IntEnum):
+    """32-bit registers. The first 16 bytes are left free, as Vitis reserves them."""
+
+    RUN = 0x10  # 0 holds the network in reset, clears the counts and lets weights in
+    SIGNATURE = 0x14  # read only: tells one design from another
+    SLOTS = 0x18  # frames that the buffers of frames and results hold, as a ring
+    SUBMITTED = 0x1C  # frames that the host has put in the ring
+    FINISHED = 0x20  # read only: frames whose results are all in memory
+    BUS_ERROR = 0x24  # read only: 1 once memory has refused an access
+    WEIGHT_SUM = 0x28  # read only: the sum of the words that reached a weight memory
+    ADDRESSES = 0x40  # 8 bytes for each port, the low word first
+    WEIGHTS = 0x800  # every word from here to the end takes the next word of weights
+
+
+WEIGHT_WINDOW_WORDS = (2**CONTROL_ADDRESS_BITS - Register.WEIGHTS) // 4
+FileName = Annotated[str, Field(pattern=r"^\w[\w.]*$")]  # safe in Tcl and in commands
+
+
+class Port(BaseModel):
+    """An AXI4 master, which has a buffer of its own in the board's memory."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str = Field(pattern=r"^m_axi_[a-z0-9_]+$")
+    role: Literal["frames", "results", "skip"]
+    offset: int  # of the register that takes the buffer's address
+    bytes: int = Field(gt=0)  # of one slot; for a skip, of the whole buffer
+
+
+class Kernel(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    signature: int
+    ports: tuple[Port, ...]  # frames, then each head's results, then the skips
+    sources: tuple[FileName, ...]  # HDL files in the folder of RTL, packages first
+    memories: tuple[FileName, ...]  # files there that the HDL reads with $readmemh, by bare name
+    weight_words: int  # that the host must load
+
+    def ports_of(self, role: str) -> list[Port]:
+        return [port for port in self.ports if port.role == role]
