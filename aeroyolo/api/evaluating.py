@@ -42,8 +42,9 @@ def evaluate(
     """Score a model, or with `model=None` a COCO results file.
 
     `conf` is the threshold for precision, recall, F1 and the confusion matrix; AP needs none.
-    `backend="reference"` runs an INT8 model as the FPGA would. `out` is a folder for the scores,
-    their plots and the detections, or a `.json` file for the detections alone.
+    `backend="reference"` runs an INT8 model as the FPGA would, and `"board"` insists on the
+    FPGA itself. `out` is a folder for the scores, their plots and the detections, or a `.json`
+    file for the detections alone.
     """
     if (model is None) == (predictions is None):
         raise UserError("Give either a model or --predictions.")
@@ -78,17 +79,22 @@ def evaluate(
             size=size,
             backend=backend,
         )
-        card = detector.card
-        dataset, split = choose(has_marks(dataset, card.held_out))
-        dataset = dataset.with_classes(card.classes)
-        samples = track(dataset.split(split), "Scoring")
-        detections = [result_files.rounded(detector(read_image(s.path))) for s in samples]
+        with detector:
+            card = detector.card
+            dataset, split = choose(has_marks(dataset, card.held_out))
+            dataset = dataset.with_classes(card.classes)
+            detections = _detect(detector, [sample.path for sample in dataset.split(split)])
         source = {"backend": detector.runner.backend, "size": list(card.size)}
     result = score(dataset.split(split), detections, dataset.classes, rules, conf)
     result |= {"split": split, "images": len(detections), **source}
     if out is not None:
         result["files"] = _write(Path(out), result, dataset, detections, model is not None)
     return result
+
+
+def _detect(detector: Detector, paths: Sequence[Path]) -> list[Detections]:
+    results = zip(track(paths, "Scoring"), detector.stream(map(read_image, paths)), strict=True)
+    return [result_files.rounded(found) for _, (_, found) in results]
 
 
 def _choose_split(dataset: Dataset, name: str | None, was_held_out: bool) -> tuple[Dataset, str]:

@@ -31,26 +31,26 @@ def predict(
     conf: float = defaults.CONF,
     iou: float = defaults.IOU,
     size: SizeLike | None = None,
+    backend: str | None = None,
     out: PathLike | None = None,
 ) -> dict[str, Any]:
     """Detect objects in an image or a folder of images. `out` gets drawn copies and the JSON."""
     paths = _image_paths(source)
-    detector = Detector(model, conf=conf, iou=iou, size=size)
-    classes = detector.card.classes
-    folder = None if out is None else writable_folder(out)
     detections = []
-    for path in track(paths, "Detecting"):
-        image = read_image(path)
-        found = detector(image)
-        rows = zip(found.boxes.round(2).tolist(), found.scores.tolist(), found.labels, strict=True)
-        detections += [
-            {"image": str(path), "box": box, "score": score, "label": classes[label]}
-            for box, score, label in rows
-        ]
-        if folder:
-            drawn = encode_jpeg(draw(image, found, classes))
-            write_atomically(folder / (path.name + DRAWN_SUFFIX), drawn)
-    result = {"images": len(paths), "detections": detections}
+    with Detector(model, conf=conf, iou=iou, size=size, backend=backend) as detector:
+        classes = detector.card.classes
+        folder = None if out is None else writable_folder(out)
+        results = detector.stream(map(read_image, paths))
+        for path, (image, found) in zip(track(paths, "Detecting"), results, strict=True):
+            columns = found.boxes.round(2).tolist(), found.scores.tolist(), found.labels
+            detections += [
+                {"image": str(path), "box": box, "score": score, "label": classes[label]}
+                for box, score, label in zip(*columns, strict=True)
+            ]
+            if folder:
+                drawn = encode_jpeg(draw(image, found, classes))
+                write_atomically(folder / (path.name + DRAWN_SUFFIX), drawn)
+    result = {"images": len(paths), "backend": detector.runner.backend, "detections": detections}
     if folder:
         write_json(folder / "detections.json", result)
     return result
@@ -62,6 +62,7 @@ def bench(
     source: PathLike | None = None,
     threads: int | None = None,
     size: SizeLike | None = None,
+    backend: str | None = None,
     seconds: float = defaults.BENCH_SECONDS,
 ) -> dict[str, Any]:
     """Time each model from a decoded image to boxes, on `source` or on a generated scene."""
@@ -72,7 +73,8 @@ def bench(
         images = [read_image(path) for path in _image_paths(source)[:BENCH_IMAGES]]
     results = []
     for model in [models] if isinstance(models, str | os.PathLike) else models:
-        detector = Detector(model, size=size, threads=threads)
+        with Detector(model, size=size, threads=threads, backend=backend) as detector:
+            timing = time_detector(detector, images, seconds)
         results.append(
             {
                 "model": str(model),
@@ -80,7 +82,7 @@ def bench(
                 "precision": detector.card.precision,
                 "size": list(detector.card.size),
                 "threads": threads,
-                **time_detector(detector, images, seconds),
+                **timing,
             }
         )
     return {"basis": "measured", "machine": describe_machine(), "results": results}

@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,33 @@ PERCENTILES = (50, 90, 99)
 def time_detector(
     detector: Detector, images: Sequence[np.ndarray], seconds: float
 ) -> dict[str, Any]:
-    """One stream, one frame at a time, cycling through the images for about `seconds`."""
+    """Cycle through the images for about `seconds`.
+
+    Latency is of one frame at a time. Where frames can overlap, half the time goes to the FPS.
+    """
+    in_flight = detector.runner.frames_in_flight
+    if in_flight == 1:
+        return _one_at_a_time(detector, images, seconds) | {"frames_in_flight": 1}
+    result = _one_at_a_time(detector, images, seconds / 2)
+    fps = _sustained_fps(detector, images, seconds / 2)
+    return result | {"fps": fps, "frames_in_flight": in_flight}
+
+
+def _sustained_fps(detector: Detector, images: Sequence[np.ndarray], seconds: float) -> float:
+    """Between results of an endless stream, so neither filling nor draining the pipeline counts."""
+    with closing(detector.stream(itertools.cycle(images))) as results:
+        for _ in range(detector.runner.frames_in_flight):
+            next(results)
+        frames, elapsed, started = 0, 0.0, time.perf_counter()
+        while frames < MIN_FRAMES or elapsed < seconds:
+            next(results)
+            frames, elapsed = frames + 1, time.perf_counter() - started
+    return frames / elapsed
+
+
+def _one_at_a_time(
+    detector: Detector, images: Sequence[np.ndarray], seconds: float
+) -> dict[str, Any]:
     stream = itertools.cycle(images)
     for image in itertools.islice(stream, WARM_UP_FRAMES):
         detector(image)

@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 from aeroyolo import defaults
 from aeroyolo.cli import options
+from aeroyolo.cli.evaluate import Backend
 from aeroyolo.cli.shell import Result, run, table
 
 
@@ -14,11 +15,13 @@ def command(
     source: Annotated[Path | None, Option(help="Images; a generated scene by default.")] = None,
     threads: Annotated[int | None, Option(help="All cores by default.")] = None,
     size: options.Size = None,
+    backend: Backend = None,
     seconds: Annotated[float, Option(help="For each model.")] = defaults.BENCH_SECONDS,
     json: options.Json = False,
 ) -> None:
     """Measure latency and FPS on this machine, from a decoded image to boxes."""
-    run("bench", json, show, models, source=source, threads=threads, size=size, seconds=seconds)
+    running = {"threads": threads, "size": size, "backend": backend}
+    run("bench", json, show, models, source=source, seconds=seconds, **running)
 
 
 def show(result: Result) -> Iterator[str]:

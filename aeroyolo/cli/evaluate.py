@@ -9,6 +9,10 @@ from aeroyolo.cli import options
 from aeroyolo.cli.shell import Result, run, table
 
 SCORES = ("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large", "precision", "recall", "f1")
+Backend = Annotated[
+    str | None,
+    Option(help="`reference` runs an INT8 model as the FPGA would; `board` insists on the FPGA."),
+]
 
 
 def command(
@@ -26,9 +30,7 @@ def command(
         float, Option(help="The threshold for precision, recall, F1 and the confusion matrix.")
     ] = defaults.CONF,
     size: options.Size = None,
-    backend: Annotated[
-        str | None, Option(help="`reference` runs an INT8 model as the FPGA would.")
-    ] = None,
+    backend: Backend = None,
     out: Annotated[
         Path | None,
         Option("--out", "-o", help="A folder for scores, plots and detections, or a .json file."),

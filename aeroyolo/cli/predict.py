@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 from aeroyolo import defaults
 from aeroyolo.cli import options
+from aeroyolo.cli.evaluate import Backend
 from aeroyolo.cli.shell import Result, run, table
 
 
@@ -15,13 +16,15 @@ def command(
     conf: Annotated[float, Option(help="The least score to keep.")] = defaults.CONF,
     iou: Annotated[float, Option(help="The overlap at which NMS drops a box.")] = defaults.IOU,
     size: options.Size = None,
+    backend: Backend = None,
     out: Annotated[
         Path | None, Option("--out", "-o", help="A folder for drawn images and JSON.")
     ] = None,
     json: options.Json = False,
 ) -> None:
     """Detect objects."""
-    run("predict", json, show, model, source, conf=conf, iou=iou, size=size, out=out)
+    running = {"conf": conf, "iou": iou, "size": size, "backend": backend}
+    run("predict", json, show, model, source, out=out, **running)
 
 
 def show(result: Result) -> Iterator[str]:

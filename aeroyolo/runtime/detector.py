@@ -1,5 +1,8 @@
 """Images in, boxes out, on any back end."""
 
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -42,6 +45,33 @@ class Detector:
     def __call__(self, image: np.ndarray) -> Detections:
         frame, placement = self.preprocess(image)
         return self.postprocess(self.runner(frame), placement)
+
+    def stream(
+        self, images: Iterable[np.ndarray]
+    ) -> Generator[tuple[np.ndarray, Detections], None, None]:
+        """Each image with its boxes, in order. A board works on several images at once."""
+        waiting: deque[tuple[np.ndarray, Letterbox]] = deque()
+
+        def frames() -> Iterator[np.ndarray]:
+            for image in images:
+                frame, placement = self.preprocess(image)
+                waiting.append((image, placement))
+                yield frame
+
+        with closing(self.runner.stream(frames())) as results:
+            for heads in results:
+                image, placement = waiting.popleft()
+                yield image, self.postprocess(heads, placement)
+
+    def close(self) -> None:
+        """Let another program, or another Detector, have the board."""
+        self.runner.close()
+
+    def __enter__(self) -> "Detector":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def preprocess(self, image: np.ndarray) -> tuple[np.ndarray, Letterbox]:
         if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:

@@ -1,6 +1,7 @@
 """The contract between a model's back end and the commands that predict, score and time."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -20,20 +21,35 @@ class RunOptions:
 
 
 class Runner(ABC):
-    """Runs a network on one letterboxed frame."""
+    """Runs a network on letterboxed frames."""
 
     card: ModelCard
     backend: str
+    frames_in_flight = 1  # more where `stream` is faster than one call after another
 
     def __call__(self, frame: np.ndarray) -> list[np.ndarray]:
         """RGB uint8 (height, width, 3) to float32 logits, one (rows, columns, channels) a head."""
+        return self.infer(self.checked(frame))
+
+    def stream(self, frames: Iterable[np.ndarray]) -> Generator[list[np.ndarray], None, None]:
+        """Each frame's logits, in order.
+
+        A back end may read `frames` ahead, and in another thread, so each must be its own array.
+        """
+        for frame in frames:
+            yield self(frame)
+
+    def close(self) -> None:  # noqa: B027
+        """Give up the device, where there is one."""
+
+    def checked(self, frame: np.ndarray) -> np.ndarray:
         width, height = self.card.size
         if frame.shape != (height, width, 3) or frame.dtype != np.uint8:
             raise ValueError(
                 f"Expected a uint8 frame of shape {(height, width, 3)}, "
                 f"got {frame.dtype} {frame.shape}."
             )
-        return self.infer(frame)
+        return frame
 
     @abstractmethod
     def infer(self, frame: np.ndarray) -> list[np.ndarray]: ...
@@ -44,7 +60,9 @@ BACKENDS = {
     "torch": "aeroyolo.quant.runner",
     "onnxruntime": "aeroyolo.export.runner",
     "reference": "aeroyolo.export.reference_runner",
+    "board": "aeroyolo.fpga.board.runner",
 }
+BOARD_OR_REFERENCE = "aeroyolo.fpga.board.choice"
 BACKEND_OF_SUFFIX = {".safetensors": "torch", ".pt": "torch", ".onnx": "onnxruntime"}
 
 
@@ -54,9 +72,14 @@ def open_runner(model: PathLike, options: RunOptions, backend: str | None = None
         raise UserError(f"{path} does not exist. Give a trained model's file.")
     if options.threads is not None and options.threads < 1:
         raise UserError("The number of threads must be 1 or more.")
-    backend = backend or (
-        "reference" if path.is_dir() else BACKEND_OF_SUFFIX.get(path.suffix.lower())
-    )
+    runner: Runner = import_module(_module(path, backend)).open_runner(path, options)
+    return runner
+
+
+def _module(path: Path, backend: str | None) -> str:
+    if not backend and path.is_dir():
+        return BOARD_OR_REFERENCE
+    backend = backend or BACKEND_OF_SUFFIX.get(path.suffix.lower())
     if backend is None:
         raise UserError(
             f"{path} cannot be run. Give a checkpoint (.safetensors or .pt), an .onnx file "
@@ -64,5 +87,4 @@ def open_runner(model: PathLike, options: RunOptions, backend: str | None = None
         )
     if backend not in BACKENDS:
         raise unknown("back end", backend, BACKENDS)
-    runner: Runner = import_module(BACKENDS[backend]).open_runner(path, options)
-    return runner
+    return BACKENDS[backend]

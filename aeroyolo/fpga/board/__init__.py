@@ -1,0 +1,1 @@
+"""Running an FPGA folder on its board. Needs neither torch nor FINN."""
