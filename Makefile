@@ -8,7 +8,7 @@ setup: .venv/installed
 demo: setup
 	$(BIN)/aeroyolo demo -o demo
 
-test: setup
+test: setup .venv/eda/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -21,4 +21,10 @@ test: setup
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[train,finn,rtx,dev]' -e weights
 	$(BIN)/pip install --quiet --no-deps finn-plus==1.6.1
+	touch $@
+
+# Verilator and Yosys, where aeroyolo looks first. `aeroyolo doctor` prints the same command.
+.venv/eda/installed: | .venv/installed
+	@command -v micromamba >/dev/null || { echo "The tests need micromamba: https://mamba.readthedocs.io"; exit 1; }
+	micromamba create -y -q -p $(CURDIR)/.venv/eda -c conda-forge 'verilator>=5.052' 'yosys>=0.69'
 	touch $@

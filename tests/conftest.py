@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from synthetic import tiny_graph, tiny_plan
 
 from aeroyolo import api
 from aeroyolo.data.scenes import SCENE_SIZE, write_scenes
@@ -52,3 +53,13 @@ def float_checkpoint(scenes, tmp_path_factory):
 @pytest.fixture(scope="session")
 def deployed(float_checkpoint, scenes, tmp_path_factory):
     return api.deploy(scenes, tmp_path_factory.mktemp("out"), model=float_checkpoint, minutes=0)
+
+
+@pytest.fixture(scope="session")
+def fpga_folder(tmp_path_factory):
+    """A tiny design with weights in every kind of memory, and a skip in DRAM."""
+    from aeroyolo.fpga.design import write_design
+
+    ints, folder = tiny_graph(), tmp_path_factory.mktemp("fpga") / "tiny"
+    write_design(ints, tiny_plan(ints), folder)
+    return folder

@@ -1,18 +1,32 @@
 """Integer graphs with random weights, calibrated so that no layer is constant. No torch."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from aeroyolo.data.dataset import ANY_CLASS, Sample
-from aeroyolo.export.integer_graph import IMAGE_LEVELS, IMAGE_SCALE, IntegerConv, IntegerGraph
+from aeroyolo.export.integer_graph import (
+    IMAGE_LEVELS,
+    IMAGE_SCALE,
+    IntegerConv,
+    IntegerGraph,
+    weight_limit,
+)
 from aeroyolo.export.reference import pad, windows
+from aeroyolo.fpga.boards import find_board
+from aeroyolo.fpga.plan.fitting import fit
+from aeroyolo.fpga.plan.limits import read_limits
+from aeroyolo.fpga.plan.plan import Plan
+from aeroyolo.fpga.plan.shapes import model_shapes
 from aeroyolo.model.graph import Graph, Layer
 from aeroyolo.model.networks import build_network
+from aeroyolo.model.scope import Scope
 from aeroyolo.quant.scales import tied_groups
-from aeroyolo.runtime.card import Size, SizeLike
+from aeroyolo.runtime.card import ModelCard, Size, SizeLike
 
 CALIBRATION_SIZE = (96, 96)
+CLASSES = ("car", "person", "boat")
 
 
 def sample_of(path, size, boxes, labels, ignored=()) -> Sample:
@@ -32,8 +46,33 @@ def random_frame(size: Size, seed: int = 0) -> np.ndarray:
 def random_integer_graph(
     name: str = "el-yolov5n", size: SizeLike = 64, seed: int = 0
 ) -> IntegerGraph:
+    return with_random_weights(*build_network(name, CLASSES, size), seed)
+
+
+def tiny_graph(size: SizeLike = (64, 32)) -> IntegerGraph:
+    """Every kind of layer in a few, with a long skip, two heads, and weights of 4 to 8 bits."""
+    scope = Scope()
+    skip = scope.conv("down1", scope.conv("stem", scope.image(), 4, 6, stride=2), 8, 3, stride=2)
+    x = scope.conv("down2", skip, 12, 3, stride=2)
+    y = scope.conv(
+        "dilated", scope.emit("pool", "pool", [x], kernel=5, padding=2), 12, 3, dilation=2
+    )
+    y = scope.depthwise("depthwise", y, 3, activation="none")
+    deep = scope.emit("add", "add", [x, y], activation="relu")
+    up = scope.emit(
+        "up", "upsample", [scope.conv("reduce", deep, 4, activation="none")], reduction=4
+    )
+    heads = scope.head(scope.concat([up, skip]), 24), scope.head(deep, 24)
+    card = build_network("yolov5p", CLASSES, size)[1]
+    card = card.model_copy(
+        update={"strides": tuple(head.reduction for head in heads), "anchors": card.anchors[:2]}
+    )
+    bits = {"down1": 7, "down2": 4, "dilated": 5, "depthwise": 6, "reduce": 6}
+    return with_random_weights(Graph(tuple(scope.layers)), card, bits=bits)
+
+
+def with_random_weights(graph: Graph, card: ModelCard, seed: int = 0, bits=None) -> IntegerGraph:
     rng = np.random.default_rng(seed)
-    graph, card = build_network(name, ("car", "person", "boat"), size)
     scales = _tied_scales(graph, rng)
     convs = {}
 
@@ -53,7 +92,8 @@ def random_integer_graph(
             real = (x + inputs[1]) * input_scale
         else:
             weight = rng.standard_normal(graph.weight_shape(layer), np.float32)
-            weight = np.rint(weight * 127 / np.abs(weight).max(axis=(1, 2, 3), keepdims=True))
+            limit = weight_limit((bits or {}).get(layer.name, 8))
+            weight = np.rint(weight * limit / np.abs(weight).max(axis=(1, 2, 3), keepdims=True))
             dense = weight * np.eye(layer.channels)[..., None, None] if layer.depthwise else weight
             sums = np.tensordot(windows(pad(x, layer), layer), dense.transpose(2, 3, 1, 0), 3)
             # As batch norm would: each channel gets its own spread and mean.
@@ -82,3 +122,20 @@ def _tied_scales(graph: Graph, rng: np.random.Generator) -> dict[str, np.float32
     for group in tied_groups(graph):
         scales.update(dict.fromkeys(group, np.float32(rng.uniform(3, 6) / 127)))
     return scales | {graph.input.name: IMAGE_SCALE}
+
+
+def plan_for(ints: IntegerGraph, board: str = "KV260", **limits) -> Plan:
+    return fit(model_shapes(ints), read_limits(board, **limits))
+
+
+def tiny_plan(ints: IntegerGraph, board: str = "KV260") -> Plan:
+    """For `tiny_graph`, whose memories are all small enough for LUTs."""
+    styles = {("stem", "weights"): "block", ("down2", "window"): "block", ("up", "row"): "block"}
+    if find_board(board).uram:
+        styles |= {(name, "weights"): "ultra" for name in ("dilated", "depthwise", "head4")}
+    plan = plan_for(ints, board, dsp=60)
+    memories = [
+        replace(x, style="dram" if x.frame_bytes else styles.get((x.layer, x.role), x.style))
+        for x in plan.memories
+    ]
+    return replace(plan, memories=tuple(memories))

@@ -8,8 +8,10 @@ from aeroyolo.api.deploying import demo, deploy
 from aeroyolo.api.describing import doctor, info
 from aeroyolo.api.evaluating import evaluate
 from aeroyolo.api.exporting import export
+from aeroyolo.api.planning import plan
 from aeroyolo.api.predicting import bench, predict
 from aeroyolo.api.quantising import quantize, sensitivity
+from aeroyolo.api.simulating import simulate
 from aeroyolo.api.training import train
 from aeroyolo.errors import UserError
 from aeroyolo.runtime.detector import Detector
@@ -25,8 +27,10 @@ __all__ = [
     "evaluate",
     "export",
     "info",
+    "plan",
     "predict",
     "quantize",
     "sensitivity",
+    "simulate",
     "train",
 ]

@@ -6,11 +6,13 @@ from typing import Any
 
 from aeroyolo.data.dataset import MAX_CLASSES
 from aeroyolo.errors import UserError
+from aeroyolo.export.integer_graph import IntegerGraph
 from aeroyolo.extras import EXTRAS
 from aeroyolo.files import PathLike
+from aeroyolo.model.graph import Graph
 from aeroyolo.model.load import load_checkpoint
 from aeroyolo.model.networks import build_network, is_network_name
-from aeroyolo.runtime.card import SizeLike
+from aeroyolo.runtime.card import ModelCard, SizeLike
 from aeroyolo.runtime.starters import locate
 
 DEFAULT_CLASSES = 10
@@ -20,22 +22,7 @@ def info(
     model: PathLike, *, classes: int | None = None, size: SizeLike | None = None
 ) -> dict[str, Any]:
     """The layers and cost of a network name, a checkpoint or an INT8 ONNX file."""
-    if is_network_name(model := locate(model)):
-        count = DEFAULT_CLASSES if classes is None else classes
-        if not 1 <= count <= MAX_CLASSES:
-            raise UserError(f"The number of classes must be from 1 to {MAX_CLASSES}.")
-        graph, card = build_network(str(model), [str(label) for label in range(count)])
-    elif classes is not None:
-        raise UserError(f"{model} has its own classes; their number goes with a network name.")
-    elif Path(model).suffix.lower() == ".onnx" or Path(model).is_dir():
-        from aeroyolo.export.load import load_integer_graph
-
-        ints = load_integer_graph(model)
-        graph, card = ints.graph, ints.card
-    else:
-        checkpoint = load_checkpoint(model)
-        graph, card = checkpoint.graph, checkpoint.card
-    card = card.resized(size)
+    graph, card, _ = open_network(model, classes, size)
     layers: list[dict[str, Any]] = []
     for layer in graph.convolutions:
         weights, shape = math.prod(graph.weight_shape(layer)), layer.shape(card.size)
@@ -56,6 +43,28 @@ def info(
         "gmacs": sum(layer["macs"] for layer in layers) / 1e9,
         "layers": layers,
     }
+
+
+def open_network(
+    model: PathLike, classes: int | None, size: SizeLike | None
+) -> tuple[Graph, ModelCard, IntegerGraph | None]:
+    """Any kind of model's layers and card, and its integers if it has any."""
+    if is_network_name(model := locate(model)):
+        count = DEFAULT_CLASSES if classes is None else classes
+        if not 1 <= count <= MAX_CLASSES:
+            raise UserError(f"The number of classes must be from 1 to {MAX_CLASSES}.")
+        graph, card = build_network(str(model), [str(label) for label in range(count)])
+        return graph, card.resized(size), None
+    if classes is not None:
+        raise UserError(f"{model} has its own classes; their number goes with a network name.")
+    if Path(model).suffix.lower() != ".onnx" and not Path(model).is_dir():
+        checkpoint = load_checkpoint(model)
+        if checkpoint.card.precision == "float":
+            return checkpoint.graph, checkpoint.card.resized(size), None
+    from aeroyolo.export.load import load_integer_graph
+
+    ints = load_integer_graph(model, size)
+    return ints.graph, ints.card, ints
 
 
 def doctor() -> dict[str, Any]:

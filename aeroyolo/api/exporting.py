@@ -3,12 +3,15 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from typing_extensions import Unpack
+
 from aeroyolo import defaults
+from aeroyolo.api.planning import export_fpga, plan
 from aeroyolo.errors import UserError, unknown
-from aeroyolo.export.limits import require_fpga_support
 from aeroyolo.extras import require
-from aeroyolo.files import PathLike, writable_folder, write_atomically
-from aeroyolo.fpga.boards import find_board, parse_budget
+from aeroyolo.files import PathLike, write_atomically
+from aeroyolo.fpga.plan.limits import LimitOptions, read_limits
+from aeroyolo.model.networks import is_network_name
 from aeroyolo.runtime.card import SizeLike
 from aeroyolo.runtime.starters import locate
 
@@ -31,12 +34,13 @@ def export(
     *,
     size: SizeLike | None = None,
     board: str = defaults.BOARD,
-    budget: str | int = defaults.BUDGET,
-    dsp: int | None = None,
+    bitstream: bool = True,
+    **limits: Unpack[LimitOptions],
 ) -> dict[str, Any]:
     """Write a checkpoint or an ONNX file as `onnx`, `qonnx`, `tensorrt` or `fpga`.
 
-    `board`, `budget` and `dsp` belong to `fpga`, whose `out` is a folder.
+    For `fpga`, `out` is a folder, `board` and `limits` are as for `plan`, and the bitstream is
+    built where AMD's tools are installed. A network name gives the plan alone.
     """
     from aeroyolo.export.load import load_integer_graph, load_portable_onnx
     from aeroyolo.export.onnx_files import QonnxBuilder, simplified
@@ -44,8 +48,12 @@ def export(
     model, to, path = locate(model), to.lower(), Path(out)
     if to not in TARGETS:
         raise unknown("target", to, TARGETS)
+    if to == "fpga" and is_network_name(model):
+        return plan(model, board=board, size=size, out=out, **limits)
     if to == "fpga":
-        return _export_fpga(model, path, size, board, budget, dsp)
+        require("fpga")
+        chosen = read_limits(board, **limits)
+        return export_fpga(load_integer_graph(model, size), path, chosen, bitstream)
     if path.suffix.lower() not in TARGETS[to]:
         raise UserError(f"{path} should end in {' or '.join(TARGETS[to])}.")
     if path.resolve() == Path(model).resolve():
@@ -64,24 +72,3 @@ def export(
 def _write_onnx(proto: "onnx.ModelProto", path: Path) -> dict[str, Any]:
     write_atomically(path, proto.SerializeToString())
     return {"path": str(path), "bytes": path.stat().st_size}
-
-
-def _export_fpga(
-    model: PathLike,
-    out: Path,
-    size: SizeLike | None,
-    board: str,
-    budget: str | int,
-    dsp: int | None,
-) -> dict[str, Any]:
-    require("fpga")
-    from aeroyolo.export.load import FOLDER_MODEL, load_integer_graph
-    from aeroyolo.export.onnx_files import QdqBuilder
-    from aeroyolo.fpga.design import write_design
-
-    limits = find_board(board), parse_budget(budget), dsp
-    ints = load_integer_graph(model, size)
-    require_fpga_support(ints.graph)  # before the folder is made
-    design = write_design(ints, writable_folder(out), *limits)
-    _write_onnx(QdqBuilder(ints).build(), out / FOLDER_MODEL)
-    return {"path": str(out), **design}

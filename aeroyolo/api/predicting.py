@@ -35,7 +35,7 @@ def predict(
     out: PathLike | None = None,
 ) -> dict[str, Any]:
     """Detect objects in an image or a folder of images. `out` gets drawn copies and the JSON."""
-    paths = _image_paths(source)
+    paths = image_paths(source)
     detections = []
     with Detector(model, conf=conf, iou=iou, size=size, backend=backend) as detector:
         classes = detector.card.classes
@@ -70,7 +70,7 @@ def bench(
     if source is None:
         images = [make_scene(np.random.default_rng(0))[0]]
     else:
-        images = [read_image(path) for path in _image_paths(source)[:BENCH_IMAGES]]
+        images = [read_image(path) for path in image_paths(source)[:BENCH_IMAGES]]
     results = []
     for model in [models] if isinstance(models, str | os.PathLike) else models:
         with Detector(model, size=size, threads=threads, backend=backend) as detector:
@@ -88,7 +88,7 @@ def bench(
     return {"basis": "measured", "machine": describe_machine(), "results": results}
 
 
-def _image_paths(source: PathLike) -> list[Path]:
+def image_paths(source: PathLike) -> list[Path]:
     path = Path(source)
     if path.is_file():
         return [path]

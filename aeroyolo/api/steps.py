@@ -44,7 +44,7 @@ class StepRunner:
         self.ran: list[str] = []
         self._path = folder / RECORD_FILE
         self._records = _read_records(self._path) if self._path.exists() else {}
-        sources = sorted([*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.html")])
+        sources = sorted(x for x in PACKAGE.rglob("*.*") if x.is_file() and x.suffix != ".pyc")
         self._code = value_hash([file_hash(source) for source in sources])
 
     def run(self, steps: Sequence[Step]) -> None:

@@ -14,9 +14,11 @@ from aeroyolo.cli import (
     evaluate,
     export,
     info,
+    plan,
     predict,
     quantize,
     sensitivity,
+    simulate,
     train,
 )
 
@@ -28,7 +30,9 @@ COMMANDS = {
     "train": train,
     "quantize": quantize,
     "sensitivity": sensitivity,
+    "plan": plan,
     "export": export,
+    "simulate": simulate,
     "predict": predict,
     "eval": evaluate,
     "bench": bench,

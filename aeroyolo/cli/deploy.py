@@ -21,6 +21,10 @@ def command(
         str | None, Option(help=f"The FPGA board; {defaults.BOARD} by default.")
     ] = None,
     budget: options.Budget = defaults.BUDGET,
+    dsp: options.Dsp = None,
+    fps: options.Fps = None,
+    clock: options.Clock = defaults.CLOCK_MHZ,
+    on_chip: options.OnChip = False,
     size: options.Size = None,
     seed: options.Seed = 0,
     json: options.Json = False,
@@ -40,6 +44,10 @@ def command(
         bits=bits,
         board=board,
         budget=budget,
+        dsp=dsp,
+        fps=fps,
+        clock=clock,
+        on_chip=on_chip,
         size=size,
         seed=seed,
     )

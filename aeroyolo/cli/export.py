@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from aeroyolo import defaults
-from aeroyolo.cli import options
+from aeroyolo.cli import options, plan
 from aeroyolo.cli.shell import Result, run
 
 
@@ -16,23 +16,22 @@ def command(
     size: options.Size = None,
     board: options.Board = defaults.BOARD,
     budget: options.Budget = defaults.BUDGET,
-    dsp: Annotated[int | None, Option(help="DSPs to use; half the board's by default.")] = None,
+    dsp: options.Dsp = None,
+    fps: options.Fps = None,
+    clock: options.Clock = defaults.CLOCK_MHZ,
+    on_chip: options.OnChip = False,
+    bitstream: Annotated[bool, Option(help="Build it, where AMD's tools are installed.")] = True,
     json: options.Json = False,
 ) -> None:
-    """Write a model as ONNX, QONNX, a TensorRT engine or a FINN design."""
-    run("export", json, show, model, to, out, size=size, board=board, budget=budget, dsp=dsp)
+    """Write a model as ONNX, QONNX, a TensorRT engine or an FPGA accelerator."""
+    limits = {"budget": budget, "dsp": dsp, "fps": fps, "clock": clock, "on_chip": on_chip}
+    run("export", json, show, model, to, out, size=size, board=board, bitstream=bitstream, **limits)
 
 
 def show(result: Result) -> Iterator[str]:
     if "memory_bytes" in result:
-        verdict = "within" if result["fits_budget"] else "OVER"
-        yield (
-            f"{result['path']}: {result['hardware_layers']} hardware layers. Estimated: "
-            f"{result['memory_bytes'] / 1e6:.2f} MB, {verdict} "
-            f"the budget of {result['budget_bytes'] / 1e6:g} MB; {result['dsp']:,} DSPs; "
-            f"{result['cycles_per_frame']:,} cycles a frame; "
-            f"{'fits' if result['fits_board'] else 'does NOT fit'} the {result['board']}"
-        )
+        yield from plan.show(result)
+        yield f"{result['path']}: {_fpga_outcome(result)}"
     elif "convolutions" in result:
         yield (
             f"{result['path']}: {result['int8_convolutions']} of {result['convolutions']} "
@@ -40,3 +39,17 @@ def show(result: Result) -> Iterator[str]:
         )
     else:
         yield f"{result['path']}: {result['bytes'] / 1e6:.2f} MB"
+
+
+def _fpga_outcome(result: Result) -> str:
+    if "command" not in result:
+        return "the plan alone. The RTL needs an INT8 model: run `train` and `quantize --board`."
+    if result["bitstream"]:
+        routed = result["routed"]
+        return (
+            f"RTL, and {result['bitstream']}, which occupies {routed['memory_bytes']:,} bytes and "
+            f"meets {routed['clock_mhz']:g} MHz by Vivado's reports."
+        )
+    missing = " and ".join(result["missing_tools"])
+    why = f", as {missing} is not installed" if missing else ""
+    return f"RTL and build scripts, but no bitstream{why}. To build it, run: {result['command']}"

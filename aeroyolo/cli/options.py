@@ -15,6 +15,11 @@ Size = Annotated[str | None, Option(help="The input size: 640, or 640x384 with t
 Seed = Annotated[int, Option(help="Seeds the first weights and the batches.")]
 Board = Annotated[str, Option(help="The FPGA board, such as U250, ZCU104 or KV260.")]
 Budget = Annotated[str, Option(help="The FPGA's on-chip memory budget.")]
+Dsp = Annotated[int | None, Option(help="The most DSPs to use; half the board's by default.")]
+Fps = Annotated[float | None, Option(help="The FPS wanted; the fastest that fits by default.")]
+Clock = Annotated[float, Option(help="The FPGA's clock in MHz.")]
+OnChip = Annotated[bool, Option("--on-chip", help="Keep every skip connection out of DRAM.")]
+FpgaFolder = Annotated[Path, Argument(help="A folder from `export --to fpga`.")]
 Runnable = Annotated[Path, Argument(help=RUNNABLE)]
 Weights = Annotated[
     Path | None, Option(help="A trained model whose matching layers are taken over.")

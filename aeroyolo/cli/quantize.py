@@ -17,8 +17,13 @@ def command(
     epochs: options.Epochs = None,
     bits: options.Bits = None,
     board: Annotated[
-        str | None, Option(help="The FPGA board. A SiLU network is then distilled into ReLU.")
+        str | None, Option(help="An FPGA board. QAT then trains ReLU, and the bits that fit it.")
     ] = None,
+    budget: options.Budget = defaults.BUDGET,
+    dsp: options.Dsp = None,
+    fps: options.Fps = None,
+    clock: options.Clock = defaults.CLOCK_MHZ,
+    on_chip: options.OnChip = False,
     score: Annotated[bool, Option(help="Score each stage on validation images.")] = True,
     cache_gb: options.Cache = defaults.CACHE_GB,
     seed: options.Seed = 0,
@@ -26,6 +31,7 @@ def command(
 ) -> None:
     """Calibrate to INT8, then run quantisation-aware training. Resumable."""
     form = {"bits": bits, "board": board}
+    limits = {"budget": budget, "dsp": dsp, "fps": fps, "clock": clock, "on_chip": on_chip}
     running = {
         "minutes": minutes,
         "epochs": epochs,
@@ -33,4 +39,4 @@ def command(
         "cache_gb": cache_gb,
         "seed": seed,
     }
-    run("quantize", json, train.show, model, data, out, **form, **running)
+    run("quantize", json, train.show, model, data, out, **form, **limits, **running)

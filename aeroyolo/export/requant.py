@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from aeroyolo.errors import UserError
-from aeroyolo.export.integer_graph import IntegerConv, IntegerGraph
+from aeroyolo.export.integer_graph import ACTIVATION_MAX, IntegerConv, IntegerGraph
 from aeroyolo.model.graph import Layer
 
 # A DSP48E2 multiplies 27 bits by 18. A sum that fits the narrow port leaves 25 for the multiplier.
@@ -51,7 +51,11 @@ class Requantiser:
     def word_bits(self) -> int:
         """The width of one channel's constants in the RTL's memory."""
         shift_bits = max(1, int(self.shift.max() - self.shift.min()).bit_length())
-        return 2 * _multiplier_bits(self.sum_bits) + self.sum_bits + shift_bits
+        return constant_bits(self.sum_bits, shift_bits)
+
+
+def constant_bits(sum_bits: int, shift_bits: int) -> int:
+    return 2 * _multiplier_bits(sum_bits) + sum_bits + shift_bits
 
 
 def requantisers(ints: IntegerGraph) -> dict[str, Requantiser]:
@@ -80,6 +84,8 @@ def requantiser(ints: IntegerGraph, layer: Layer) -> Requantiser:
     bias = (bias_steps * scale).astype(np.float32)
 
     needed = max(int(high.max()), -int(low.min()) - 1).bit_length() + 1
+    if layer.op != "add":  # the matrix unit wants room for any one product, however small they are
+        needed = max(needed, ints.convs[layer.name].bits + ACTIVATION_MAX.bit_length())
     widths = range(max(needed, output_bits), WIDE_PORT + 1)
     sum_bits = next((n for n in widths if _rtl_accepts(scale, bias, n, output_bits)), None)
     if sum_bits is None:

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from aeroyolo.errors import UserError, unknown
 
-CLOCK_MHZ = 250
+ZYNQ_PORT, HBM_CHANNEL, DDR4_BANK = 4e9, 14.4e9, 19.2e9
 BUDGET_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20}
 
 
@@ -19,20 +19,22 @@ class Board:
     bram18: int
     uram: int
     dsp: int
+    lut: int
+    dram_bytes_per_second: float  # at its peak, of the one bank or port that the design uses
 
 
 BOARDS = {
     board.name: board
     for board in (
-        Board("KV260", "xck26-sfvc784-2LV-c", bram18=288, uram=64, dsp=1248),
-        Board("ZCU102", "xczu9eg-ffvb1156-2-e", bram18=1824, uram=0, dsp=2520),
-        Board("ZCU104", "xczu7ev-ffvc1156-2-e", bram18=610, uram=92, dsp=1728),
-        Board("ZCU111", "xczu28dr-ffvg1517-2-e", bram18=2160, uram=80, dsp=4272),
-        Board("U50", "xcu50-fsvh2104-2L-e", bram18=2256, uram=608, dsp=5352),
-        Board("U200", "xcu200-fsgd2104-2-e", bram18=3696, uram=800, dsp=5856),
-        Board("U250", "xcu250-figd2104-2L-e", bram18=4608, uram=1280, dsp=11520),
-        Board("U280", "xcu280-fsvh2892-2L-e", bram18=3504, uram=960, dsp=8496),
-        Board("U55C", "xcu55c-fsvh2892-2L-e", bram18=3552, uram=960, dsp=8304),
+        Board("KV260", "xck26-sfvc784-2LV-c", 288, 64, 1248, 117_120, ZYNQ_PORT),
+        Board("ZCU102", "xczu9eg-ffvb1156-2-e", 1824, 0, 2520, 274_000, ZYNQ_PORT),
+        Board("ZCU104", "xczu7ev-ffvc1156-2-e", 610, 92, 1728, 230_000, ZYNQ_PORT),
+        Board("ZCU111", "xczu28dr-ffvg1517-2-e", 2160, 80, 4272, 425_000, ZYNQ_PORT),
+        Board("U50", "xcu50-fsvh2104-2L-e", 2256, 608, 5352, 742_560, HBM_CHANNEL),
+        Board("U200", "xcu200-fsgd2104-2-e", 3696, 800, 5856, 971_520, DDR4_BANK),
+        Board("U250", "xcu250-figd2104-2L-e", 4608, 1280, 11520, 1_500_000, DDR4_BANK),
+        Board("U280", "xcu280-fsvh2892-2L-e", 3504, 960, 8496, 1_163_520, HBM_CHANNEL),
+        Board("U55C", "xcu55c-fsvh2892-2L-e", 3552, 960, 8304, 1_131_000, HBM_CHANNEL),
     )
 }
 

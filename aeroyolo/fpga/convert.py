@@ -22,7 +22,7 @@ from finn.transformation.fpgadataflow.convert_to_hw import (
 from finn.transformation.fpgadataflow.insert_dwc import InsertDWC
 from finn.transformation.fpgadataflow.insert_fifo import InsertFIFO
 from finn.transformation.fpgadataflow.specialize_layers import SpecializeLayers
-from finn.util.fpgadataflow import is_hls_node, is_rtl_node
+from finn.util.fpgadataflow import is_fpgadataflow_node
 from finn.util.logging import log
 from qonnx.core.datatype import DataType
 from qonnx.core.modelwrapper import ModelWrapper
@@ -36,7 +36,8 @@ from aeroyolo.export.limits import require_fpga_support
 from aeroyolo.export.requant import requantisers
 from aeroyolo.fpga.boards import Board
 from aeroyolo.fpga.finn_graph import sum_name, tensor_names, write_finn_graph
-from aeroyolo.fpga.stage import ADD, DEPTHWISE, FIFO, FORK, MATRIX, REQUANT, Stage
+from aeroyolo.fpga.rtl import ops
+from aeroyolo.fpga.stage import ADD, DEPTHWISE, DRAM_FIFO, FIFO, FORK, MATRIX, REQUANT, Stage
 
 # FINN warns of each port that has no FIFO. Those belong to the DMA, which is not in this graph.
 log.addFilter(lambda record: not record.getMessage().startswith(("Input FIFO", "Output FIFO")))
@@ -96,7 +97,7 @@ class Dataflow:
     def leftover_nodes(self) -> list[str]:
         """The nodes that are not hardware layers."""
         nodes = self.model.graph.node
-        return [node.op_type for node in nodes if not (is_hls_node(node) or is_rtl_node(node))]
+        return [node.op_type for node in nodes if not is_fpgadataflow_node(node)]
 
     def insert_width_converters(self) -> None:
         """Join the stages whose folding gives them streams of different widths."""
@@ -104,16 +105,25 @@ class Dataflow:
         self.stages = self._specialise()
 
     def insert_fifos(self) -> dict[tuple[str, int], Stage]:
-        """Make nodes of the FIFOs that stages ask for, and return them by reader and port."""
+        """Make the FIFOs that stages ask for, and return them by their reader's output and port."""
         self.model.transform(InsertFIFO())
         self.stages = self._specialise()
         fifos = {s.op.onnx_node.output[0]: s for s in self.stages if s.kind == FIFO}
         return {
-            (stage.name, port): fifos[stream]
+            (stage.outputs[0], port): fifos[stream]
             for stage in self.stages
             for port, stream in enumerate(stage.op.onnx_node.input)
             if stream in fifos
         }
+
+    def move_to_dram(self, fifo: Stage, cells: int) -> Stage:
+        node = fifo.op.onnx_node
+        node.op_type, node.domain = f"{DRAM_FIFO}_rtl", ops.__name__
+        node.name = node.name.replace(FIFO, DRAM_FIFO)
+        self.stages = self._find_stages()
+        moved = next(stage for stage in self.stages if stage.name == node.name)
+        moved.set(cells=cells)
+        return moved
 
     def _narrow_sums(self) -> None:
         """FINN has made every add 32 bits wide, and the requantiser's constants suit one width."""
@@ -128,8 +138,6 @@ class Dataflow:
         elif stage.kind in (MATRIX, DEPTHWISE, ADD):
             attribute = "out_dtype" if stage.kind == ADD else "accDataType"
             stage.set(**{attribute: f"INT{self.requantisers[stage.layer.name].sum_bits}"})
-        if stage.kind == DEPTHWISE:  # in DSPs, which are counted, and not in logic
-            stage.set(resType="dsp")
 
     def _drop_unused_tensors(self) -> None:
         graph = self.model.graph
@@ -146,6 +154,9 @@ class Dataflow:
     def _specialise(self) -> list[Stage]:
         # FINN puts a new node at its count among the generic ones, ahead of those that feed it.
         order = {node.output[0]: index for index, node in enumerate(self.model.graph.node)}
+        for node in self.model.graph.node:
+            if hasattr(ops, f"{node.op_type}_rtl"):
+                node.op_type, node.domain = f"{node.op_type}_rtl", ops.__name__
         self.model.transform(SpecializeLayers(self.board.part))
         self.model.graph.node.sort(key=lambda node: order[node.output[0]])
         if self.leftover_nodes:

@@ -1,117 +1,38 @@
-"""The FPGA step: convert, fold, count, and write the folder."""
+"""The FPGA step: carry a plan out in FINN, generate the RTL, and write the folder."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
+from aeroyolo.errors import UserError
 from aeroyolo.export.integer_graph import IntegerGraph
-from aeroyolo.files import write_atomically, write_json
-from aeroyolo.fpga.boards import CLOCK_MHZ, Board
-from aeroyolo.fpga.buffers import record_memories, stage_memories
+from aeroyolo.export.load import FOLDER_MODEL
+from aeroyolo.export.onnx_files import QdqBuilder
+from aeroyolo.files import writable_folder, write_json
 from aeroyolo.fpga.convert import Dataflow
-from aeroyolo.fpga.folder import DESIGN_FILE, GRAPH_FILE
-from aeroyolo.fpga.folding import count_dsp, fold
-from aeroyolo.fpga.memory import BLOCK_BYTES, Kind, Memory, count_blocks, place
-from aeroyolo.fpga.schedule import Schedule, schedule
-
-FORMAT_VERSION = 1
-DEFAULT_DSP_SHARE = 0.5  # a fuller chip is hard to route at the planned clock
-
-
-@dataclass(frozen=True)
-class Design:
-    dataflow: Dataflow
-    timing: Schedule
-    memories: dict[str, list[Memory]]  # by stage name
+from aeroyolo.fpga.folded import apply_plan
+from aeroyolo.fpga.folder import DESIGN_FILE, FORMAT_VERSION, GRAPH_FILE, RTL_FOLDER, WEIGHTS_FILE
+from aeroyolo.fpga.kernel import TOP
+from aeroyolo.fpga.plan.memory import Memory
+from aeroyolo.fpga.plan.plan import Plan
+from aeroyolo.fpga.plan.summary import summarise
+from aeroyolo.fpga.probes import Fifo, Probes, Tap
+from aeroyolo.fpga.rtl.top import generate_rtl
+from aeroyolo.fpga.stage import Stage
+from aeroyolo.fpga.vendor.writer import write_build_files
 
 
-def write_design(
-    ints: IntegerGraph, folder: Path, board: Board, budget_bytes: int, dsp: int | None = None
-) -> dict[str, Any]:
-    """Write FINN's graph and `design.json` into `folder`, and return what the latter holds.
-
-    A design that is over the budget or too big for the board is written too, and says so.
-    """
-    design = build_design(ints, board, dsp)
-    summary = summarise(design, budget_bytes)
-    # The summary goes first and comes back last, so it never describes another graph.
-    (folder / DESIGN_FILE).unlink(missing_ok=True)
-    write_atomically(folder / GRAPH_FILE, design.dataflow.model.model.SerializeToString())
-    write_json(folder / DESIGN_FILE, summary)
-    return summary
-
-
-def build_design(ints: IntegerGraph, board: Board, dsp: int | None = None) -> Design:
-    dataflow = Dataflow(ints, board)
-    fold(dataflow.stages, int(board.dsp * DEFAULT_DSP_SHARE) if dsp is None else dsp)
-    dataflow.insert_width_converters()
-
-    cycles: dict[str, int] = {}
-    for stage in dataflow.stages:
-        cycles[stage.layer.name] = max(stage.cycles, cycles.get(stage.layer.name, 0))
-    timing = schedule(ints.graph, ints.card.size, cycles)
-
-    needed = [
-        memory
-        for stage in dataflow.stages
-        for memory in stage_memories(stage, dataflow.requantisers, timing)
-    ]
-    memories = defaultdict(list)
-    for memory in place(needed, board):
-        memories[memory.stage].append(memory)
-    for stage in dataflow.stages:
-        record_memories(stage, memories[stage.name])
-    # Left to itself FINN would put every deep FIFO in URAM, which is not what was counted.
-    for (reader, port), fifo in dataflow.insert_fifos().items():
-        memories[fifo.name] = [memory for memory in memories[reader] if memory.port == port]
-        memories[reader] = [memory for memory in memories[reader] if memory.port != port]
-        record_memories(fifo, memories[fifo.name])
-    return Design(dataflow, timing, dict(memories))
-
-
-def summarise(design: Design, budget_bytes: int) -> dict[str, Any]:
-    dataflow, board, ints = design.dataflow, design.dataflow.board, design.dataflow.ints
-    layers: list[dict[str, Any]] = [
-        {
-            "name": stage.name,
-            "kind": stage.kind,
-            "layer": stage.layer.name,
-            "cycles": stage.cycles,
-            "dsp": count_dsp(stage),
-            "memory_bytes": sum(memory.bytes for memory in design.memories[stage.name]),
-        }
-        for stage in dataflow.stages
-    ]
-    memories = [memory for own in design.memories.values() for memory in own]
-    memory_bytes = sum(memory.bytes for memory in memories)
-    bram18, uram = count_blocks(memories, "block"), count_blocks(memories, "ultra")
-    dsp, cycles = sum(row["dsp"] for row in layers), max(row["cycles"] for row in layers)
-    return {
+def write_design(ints: IntegerGraph, plan: Plan, folder: Path) -> dict[str, Any]:
+    """Returns what `design.json` holds."""
+    limits = plan.limits
+    dataflow = Dataflow(ints, limits.board)
+    fifos = apply_plan(dataflow, plan)
+    rtl = generate_rtl(dataflow, plan)
+    design = {
         "format_version": FORMAT_VERSION,
-        "basis": "estimated",
-        "network": ints.card.network,
-        "size": list(ints.card.size),
-        "board": board.name,
-        "part": board.part,
-        "board_resources": {"bram18": board.bram18, "uram": board.uram, "dsp": board.dsp},
-        "clock_mhz": CLOCK_MHZ,
-        "budget_bytes": budget_bytes,
-        "memory_bytes": memory_bytes,
-        "memory_by_kind": {
-            kind: sum(memory.bytes for memory in memories if memory.kind == kind)
-            for kind in get_args(Kind)
-        },
-        "bram18": bram18,
-        "uram": uram,
-        "lut_ram_bytes": count_blocks(memories, "distributed") * BLOCK_BYTES["distributed"],
-        "dsp": dsp,
-        "fits_budget": memory_bytes <= budget_bytes,
-        "fits_board": bram18 <= board.bram18 and uram <= board.uram and dsp <= board.dsp,
-        "cycles_per_frame": cycles,
-        "latency_cycles": design.timing.latency_cycles,
-        "fps": CLOCK_MHZ * 1e6 / cycles,
-        "hardware_layers": len(layers),
+        **summarise(plan, ints.card),
+        "hardware_layers": len(dataflow.stages),
         "leftover_nodes": len(dataflow.leftover_nodes),
         "outputs": [
             {
@@ -121,5 +42,66 @@ def summarise(design: Design, budget_bytes: int) -> dict[str, Any]:
             }
             for head in ints.graph.heads
         ],
-        "layers": layers,
+        "layers": [
+            {"name": x.name, "kind": x.kind, "layer": x.layer.name} for x in dataflow.stages
+        ],
+        "kernel": rtl.kernel.model_dump(mode="json"),
+        "probes": _probes(dataflow, plan, fifos, rtl.streams).model_dump(mode="json"),
     }
+    files = {f"{RTL_FOLDER}/{name}": content for name, content in rtl.files.items()} | {
+        WEIGHTS_FILE: rtl.weights,
+        GRAPH_FILE: dataflow.model.model.SerializeToString(),
+        FOLDER_MODEL: QdqBuilder(ints).build().SerializeToString(),
+    }
+    with tempfile.TemporaryDirectory(prefix=".partial", dir=writable_folder(folder)) as scratch:
+        staging = Path(scratch, "new")
+        (staging / RTL_FOLDER).mkdir(parents=True)
+        for name, content in files.items():
+            (staging / name).write_bytes(content)
+        write_build_files(staging, rtl.kernel, limits.board, limits.clock_mhz, limits.budget_bytes)
+        _move_in(staging, folder)
+    write_json(folder / DESIGN_FILE, design)
+    return design
+
+
+def _move_in(staging: Path, folder: Path) -> None:
+    names = sorted((path.name for path in staging.iterdir()), key=lambda name: name != RTL_FOLDER)
+    if not (folder / RTL_FOLDER / f"{TOP}.v").exists():
+        for name in set(names) - {GRAPH_FILE, FOLDER_MODEL}:
+            if (folder / name).exists():
+                raise UserError(f"{folder / name} is not aeroyolo's. Choose another folder.")
+    # The description goes first and comes back last, so it never describes other files.
+    (folder / DESIGN_FILE).unlink(missing_ok=True)
+    for name in names:
+        if (folder / name).is_dir():
+            (folder / name).replace(staging.with_name(f"old {name}"))
+        (staging / name).replace(folder / name)
+
+
+def _probes(
+    dataflow: Dataflow, plan: Plan, fifos: Sequence[tuple[Stage, Memory]], streams: list[str]
+) -> Probes:
+    return Probes(
+        streams=streams,
+        fifos=[
+            Fifo(
+                name=stage.name,
+                source=stage.layer.inputs[memory.port] if memory.role == "input" else memory.layer,
+                reader=memory.layer,
+                depth=memory.depth,
+                style=memory.style,
+                input=stage.inputs[0],
+                output=stage.outputs[0],
+            )
+            for stage, memory in fifos
+        ],
+        taps=[
+            Tap(
+                layer=name,
+                stream=dataflow.tensors[name],
+                lanes=plan.foldings[name].out_lanes,
+                bits=shape.output.bits,
+            )
+            for name, shape in plan.shapes.items()
+        ],
+    )

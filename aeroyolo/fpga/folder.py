@@ -10,10 +10,13 @@ import numpy as np
 from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike
 from aeroyolo.fpga.kernel import Kernel
+from aeroyolo.fpga.probes import Probes
 
 FORMAT_VERSION = 2
 GRAPH_FILE = "finn.onnx"
 DESIGN_FILE = "design.json"
+PLAN_FILE = "plan.json"  # of `plan`, which writes no RTL
+PAGE_FILE = "plan.html"
 WEIGHTS_FILE = "weights.bin"  # little-endian 32-bit words, for the URAMs
 RTL_FOLDER = "rtl"
 BUILD_FOLDER = "build"  # what the simulator and the vendor's tools make
@@ -24,6 +27,7 @@ class Folder:
     path: Path
     design: dict[str, Any]  # what `design.json` holds
     kernel: Kernel
+    probes: Probes
 
     def weights(self) -> np.ndarray:
         path = self.path / WEIGHTS_FILE
@@ -45,6 +49,7 @@ def open_folder(folder: PathLike) -> Folder:
                 f"{folder} holds a design without RTL. "
                 f"Add it with: aeroyolo export {folder} --to fpga -o {folder}"
             )
-        return Folder(Path(folder), design, Kernel.model_validate(design["kernel"]))
+        kernel, probes = Kernel(**design["kernel"]), Probes(**design["probes"])
+        return Folder(Path(folder), design, kernel, probes)
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"{path} is damaged. Export the model again.") from error

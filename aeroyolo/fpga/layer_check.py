@@ -14,20 +14,19 @@ from aeroyolo.export.reference import IntegerReference, Trace, pad, windows
 from aeroyolo.fpga import stage as kinds
 from aeroyolo.fpga.boards import find_board
 from aeroyolo.fpga.convert import Dataflow
-from aeroyolo.fpga.design import build_design
 from aeroyolo.fpga.stage import Stage
 
 MAX_STEP = 1
 MAX_FRACTION = 0.001
 PASS_THROUGH = (kinds.FORK, kinds.FIFO, kinds.WIDTH_CONVERTER)
-CHECK_BOARD = "U250"  # the board changes only the folding, and no value
+CHECK_BOARD = "U250"  # the board changes no value
 
 
 def check_layers(ints: IntegerGraph, frame: np.ndarray) -> dict[str, Any]:
     """Convert the network at the size of `frame`, RGB uint8 (rows, columns, 3), and check it."""
     trace = IntegerReference(ints).trace(frame)
     ints = ints.resized((frame.shape[1], frame.shape[0]))
-    return compare_layers(build_design(ints, find_board(CHECK_BOARD)).dataflow, trace)
+    return compare_layers(Dataflow(ints, find_board(CHECK_BOARD)), trace)
 
 
 def compare_layers(dataflow: Dataflow, trace: Trace) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """One of FINN's hardware layers, beside the network's layer that it belongs to."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +18,7 @@ UPSAMPLE = "UpsampleNearestNeighbour"
 FIFO = "StreamingFIFO"
 FORK = "DuplicateStreams"
 WIDTH_CONVERTER = "StreamingDataWidthConverter"
+DRAM_FIFO = "DramFIFO"
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +44,11 @@ class Stage:
         return self.op.onnx_node.op_type.removesuffix("_rtl").removesuffix("_hls")
 
     @property
-    def cycles(self) -> int:
-        """Per frame, if the stage never waits."""
-        if self.kind == WIDTH_CONVERTER:  # FINN gives it none; its narrow side moves a word a cycle
-            shapes = self.op.get_folded_input_shape(), self.op.get_folded_output_shape()
-            return max(int(math.prod(shape[:-1])) for shape in shapes)
-        return int(self.op.get_exp_cycles())
+    def inputs(self) -> list[str]:
+        """The streams that it reads from other stages, and not its constants."""
+        names = list(self.op.onnx_node.input)
+        return names if self.kind in (ADD, CONCAT) else names[:1]
+
+    @property
+    def outputs(self) -> list[str]:
+        return list(self.op.onnx_node.output)

@@ -37,6 +37,10 @@ def loss_curves(losses: Sequence[dict[str, Any]], title: str) -> str:
     axes.set(title=title, xlabel="step", ylim=(0, None))
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
+    return svg_uri(figure)
+
+
+def svg_uri(figure: Figure) -> str:
     svg = io.BytesIO()
     figure.savefig(svg, format="svg")
     return _data_uri("image/svg+xml", svg.getvalue())

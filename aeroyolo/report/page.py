@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from aeroyolo.data.dataset import Dataset
 from aeroyolo.files import write_atomically
 from aeroyolo.model.load import load_checkpoint
 from aeroyolo.report.figures import loss_curves, photo, photo_sized, score_plots
+from aeroyolo.report.plan_page import plan_figures
+from aeroyolo.report.templates import templates
 from aeroyolo.runtime.detector import Detector
 from aeroyolo.runtime.draw import draw
 from aeroyolo.runtime.images import read_image
@@ -45,7 +45,7 @@ def write_report(
         if training.get(stage, {}).get("losses")
     }
     page = (
-        _templates()
+        templates()
         .get_template("report.html")
         .render(
             card=card,
@@ -59,23 +59,7 @@ def write_report(
             curves=curves,
             score_plots=score_plots(results["score_onnx"]),
             samples=samples,
+            plan_figures=plan_figures(results["fpga"]) if "fpga" in results else {},
         )
     )
     write_atomically(paths["report"], page)
-
-
-def _templates() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("aeroyolo.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(
-        score=lambda value: "n/a" if value is None else f"{value:.4f}",
-        count="{:,}".format,
-        megabytes=lambda count: f"{count / 1e6:.2f} MB",
-        tenths="{:.1f}".format,
-    )
-    return environment

@@ -1,0 +1,77 @@
+"""`plan`, and the FPGA's part of `export`."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from typing_extensions import Unpack
+
+from aeroyolo import defaults
+from aeroyolo.api.describing import open_network
+from aeroyolo.export.limits import require_fpga_support
+from aeroyolo.extras import require
+from aeroyolo.files import PathLike, writable_folder, write_json
+from aeroyolo.fpga.folder import PAGE_FILE, PLAN_FILE, open_folder
+from aeroyolo.fpga.plan.limits import LimitOptions, Limits, read_limits
+from aeroyolo.progress import say
+from aeroyolo.runtime.card import SizeLike
+
+if TYPE_CHECKING:
+    from aeroyolo.export.integer_graph import IntegerGraph
+
+
+def plan(
+    model: PathLike,
+    *,
+    board: str = defaults.BOARD,
+    size: SizeLike | None = None,
+    classes: int | None = None,
+    out: PathLike | None = None,
+    **limits: Unpack[LimitOptions],
+) -> dict[str, Any]:
+    """The fastest FPGA design that fits, or the cheapest at `fps`. `out` gets it as JSON and HTML.
+
+    `limits` are `budget`, `dsp`, `fps`, `clock` and `on_chip`. A network name or a float model may
+    be planned with fewer weight bits, which `quantize` with the same options then trains.
+    """
+    require("plan")
+    from aeroyolo.fpga.plan.fitting import fit, likely_losses
+    from aeroyolo.fpga.plan.shapes import model_shapes, network_shapes
+    from aeroyolo.fpga.plan.summary import summarise
+
+    chosen = read_limits(board, **limits)
+    graph, card, ints = open_network(model, classes, size)
+    require_fpga_support(graph)
+    folder = out and writable_folder(out)
+    shapes = model_shapes(ints) if ints else network_shapes(graph, card.size)
+    found = fit(shapes, chosen, None if ints else partial(likely_losses, shapes))
+    summary = summarise(found, card)
+    if folder:
+        write_json(Path(folder, PLAN_FILE), {"format_version": 1, **summary})
+        _write_page(summary, Path(folder))
+    return {"path": out and str(out), **summary}
+
+
+def export_fpga(ints: "IntegerGraph", out: Path, limits: Limits, bitstream: bool) -> dict[str, Any]:
+    from aeroyolo.fpga.design import write_design
+    from aeroyolo.fpga.plan.fitting import fit
+    from aeroyolo.fpga.plan.shapes import model_shapes
+    from aeroyolo.fpga.vendor.bitstream import build_command
+    from aeroyolo.fpga.vendor.flow import build_bitstream
+
+    require_fpga_support(ints.graph)
+    say("Planning")
+    found = fit(model_shapes(ints), limits)
+    say("Generating the RTL")
+    design = write_design(ints, found, out)
+    _write_page(design, out)
+    folder = open_folder(out)
+    built = {"bitstream": None, "command": build_command(folder), "missing_tools": []}
+    shown = {key: value for key, value in design.items() if key not in ("kernel", "probes")}
+    return {"path": str(out), **shown, **(build_bitstream(folder) if bitstream else built)}
+
+
+def _write_page(summary: dict[str, Any], folder: Path) -> None:
+    from aeroyolo.report.plan_page import write_plan_page
+
+    write_plan_page(summary, folder / PAGE_FILE)

@@ -1,0 +1,48 @@
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from aeroyolo import defaults
+from aeroyolo.cli import options
+from aeroyolo.cli.shell import Result, run, table
+
+FIFOS_SHOWN = 10
+
+
+def command(
+    folder: options.FpgaFolder,
+    source: Annotated[Path | None, Option(help="Images; generated scenes by default.")] = None,
+    frames: Annotated[int, Option(help="How many, back to back.")] = defaults.FRAMES,
+    stalls: Annotated[float, Option(help="The share of cycles in which each port stalls.")] = 0.0,
+    dram_latency: Annotated[int, Option(help="In cycles.")] = defaults.DRAM_LATENCY,
+    seed: Annotated[int, Option(help="Seeds the stalls and the scenes.")] = 0,
+    json: options.Json = False,
+) -> None:
+    """Run an FPGA folder's RTL in Verilator, and compare it with the integer reference."""
+    conditions = {"stalls": stalls, "dram_latency": dram_latency, "seed": seed}
+    result = run("simulate", json, show, folder, source=source, frames=frames, **conditions)
+    if not result["passed"]:
+        first = next(iter(result["differing_layers"]), "the transfer of the results")
+        sys.exit(f"Error: The RTL differs from the integer reference, first in {first}.")
+
+
+def show(result: Result) -> Iterator[str]:
+    yield (
+        f"Simulated {result['frames']} frames: {result['mismatches']:,} of {result['values']:,} "
+        f"output values differ, and {len(result['differing_layers'])} of {result['layers']} layers"
+    )
+    rows = (("cycles a frame", "cycles_per_frame"), ("latency in cycles", "latency_cycles"))
+    yield from table(
+        [("", "simulated", "planned"), *((x, result[k], result["planned"][k]) for x, k in rows)]
+    )
+    yield f"{result['fps']:.1f} FPS at an assumed {result['clock_mhz']:g} MHz"
+    deepest = sorted(result["fifos"], key=lambda row: -row["depth"])[:FIFOS_SHOWN]
+    yield from table(
+        [
+            (f"deepest of {len(result['fifos'])} FIFOs; --json has all", "in", "depth", "peak"),
+            *((row["edge"], row["style"], row["depth"], row["peak"]) for row in deepest),
+        ]
+    )

@@ -1,0 +1,56 @@
+"""Carrying a plan out on FINN's graph: parallelism, memories, width converters and FIFOs."""
+
+from aeroyolo.fpga import stage as kinds
+from aeroyolo.fpga.convert import Dataflow
+from aeroyolo.fpga.plan.memory import Memory
+from aeroyolo.fpga.plan.plan import Plan
+from aeroyolo.fpga.stage import Stage
+
+LANES_ATTRIBUTE = dict.fromkeys((kinds.PAD, kinds.WINDOW, kinds.CONCAT, kinds.UPSAMPLE), "SIMD")
+LANES_ATTRIBUTE |= dict.fromkeys((kinds.ADD, kinds.POOL, kinds.DEPTHWISE), "PE")
+
+
+def apply_plan(dataflow: Dataflow, plan: Plan) -> list[tuple[Stage, Memory]]:
+    """Returns each FIFO with what was planned for it."""
+    wanted: dict[tuple[str, int], Memory] = {}  # by the reader's output, as names will change
+    opened: set[str] = set()
+    for stage in dataflow.stages:
+        _fold(stage, plan)
+        layer, fifos = stage.layer.name, []
+        if stage.kind != kinds.FORK and layer not in opened:
+            opened.add(layer)
+            fifos = [plan.memory(layer, "input", port) for port in range(len(stage.inputs))]
+        elif stage.kind == kinds.MATRIX:
+            fifos = [plan.memory(layer, "vectors")]
+        if fifos:
+            stage.set(inFIFODepths=[memory.depth for memory in fifos])
+            wanted |= {(stage.outputs[0], port): memory for port, memory in enumerate(fifos)}
+    dataflow.insert_width_converters()
+    placed = []
+    for place, fifo in dataflow.insert_fifos().items():
+        memory = wanted[place]
+        if memory.style == "dram":
+            fifo = dataflow.move_to_dram(fifo, memory.dram_cells)
+        else:
+            fifo.set(ram_style=memory.style)
+        placed.append((fifo, memory))
+    return placed
+
+
+def _fold(stage: Stage, plan: Plan) -> None:
+    layer = stage.layer.name
+    folding = plan.foldings[layer]
+    if stage.kind == kinds.MATRIX:
+        stage.set(PE=folding.pe, SIMD=folding.simd)
+    elif stage.kind in (kinds.REQUANT, kinds.FORK):
+        stage.set(PE=folding.out_lanes)
+    else:
+        stage.set(**{LANES_ATTRIBUTE[stage.kind]: folding.lanes})
+    if stage.kind == kinds.WINDOW:
+        style = plan.memory(layer, "window").style
+        stage.set(parallel_window=int(folding.whole_window), ram_style=style)
+    elif stage.kind == kinds.UPSAMPLE:
+        stage.set(ram_style=plan.memory(layer, "row").style)
+    elif stage.kind in (kinds.MATRIX, kinds.DEPTHWISE):
+        style = plan.memory(layer, "weights").style
+        stage.set(ram_style=style, runtime_writeable_weights=int(style == "ultra"))

@@ -1,0 +1,1 @@
+"""Choosing what to build: parallelism, memories and FIFO depths. Needs no FINN."""

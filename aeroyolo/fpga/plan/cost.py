@@ -1,0 +1,79 @@
+"""What a layer's logic and memories take of the board."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from aeroyolo.fpga.plan.folding import count_dsp, products_per_dsp
+from aeroyolo.fpga.plan.memory import BLOCK_BYTES, Memory
+from aeroyolo.fpga.plan.shapes import Folding, Shape
+
+# LUTs of logic, fitted to what Yosys maps.
+CONTROL_LUTS, DMA_LUTS = 600, 700
+FIFO_LUTS, MEMORY_LUTS, WINDOW_LUTS, PLAIN_LUTS = 70, 15, 400, 40
+MATRIX_LUTS, LUTS_PER_PRODUCT, LUTS_PER_SUM = 60, 26, 50
+REQUANTISER_LUTS, REQUANTISER_LANE_LUTS = 40, 90
+CONVERTER_LUTS = 25
+
+
+class Cost(NamedTuple):
+    memory_bytes: float = 0
+    bram18: float = 0
+    uram: float = 0
+    dsp: float = 0
+    lut: float = 0  # memory and logic
+    dram_bytes: float = 0  # a frame
+    dram_skips: float = 0
+    loss: float = 0  # of accuracy, by fewer weight bits
+
+
+def total(costs: Iterable[Cost]) -> Cost:
+    return Cost(*map(sum, zip(*costs, strict=True)))
+
+
+def memory_cost(memory: Memory) -> Cost:
+    blocks, in_dram = memory.blocks, memory.style == "dram"
+    luts = blocks.get("distributed", 0)
+    if in_dram:
+        luts += 2 * DMA_LUTS
+    elif memory.role != "queue":
+        luts += FIFO_LUTS if memory.is_fifo else MEMORY_LUTS
+        if memory.style == "distributed" and memory.words > 64:  # to choose among the LUTs
+            luts += memory.bits * math.ceil(memory.words / 256)
+    return Cost(
+        memory_bytes=sum(count * BLOCK_BYTES[style] for style, count in blocks.items()),
+        bram18=blocks.get("block", 0),
+        uram=blocks.get("ultra", 0),
+        lut=luts,
+        dram_bytes=2 * memory.frame_bytes * in_dram,
+        dram_skips=in_dram,
+    )
+
+
+def logic_cost(shape: Shape, folding: Folding, source_lanes: Sequence[int]) -> Cost:
+    output, op = shape.output, shape.layer.op
+    luts = PLAIN_LUTS + sum(
+        _converter(lanes, folding.lanes, source.bits)
+        for lanes, source in zip(source_lanes, shape.inputs, strict=True)
+    )
+    if shape.has_window:
+        luts += WINDOW_LUTS + 2 * folding.lanes * shape.inputs[0].bits
+    if shape.has_matrix:
+        products = products_per_dsp(shape, folding.weight_bits)
+        slots = folding.simd * math.ceil(folding.pe / products) * products
+        luts += MATRIX_LUTS + LUTS_PER_PRODUCT * slots + LUTS_PER_SUM * folding.pe
+        word = shape.vector if folding.whole_window else folding.lanes
+        luts += _converter(word, folding.simd, shape.inputs[0].bits)
+        luts += _converter(folding.pe, folding.out_lanes, shape.sum_bits)
+    else:
+        luts += folding.lanes * sum(source.bits for source in shape.inputs)
+    if shape.sum_bits:
+        luts += REQUANTISER_LUTS + REQUANTISER_LANE_LUTS * folding.out_lanes
+    luts += {"input": CONTROL_LUTS + DMA_LUTS, "head": DMA_LUTS}.get(op, 0)
+    value_bytes = {"input": 1, "head": output.bits // 8}.get(op, 0)
+    dram_bytes = value_bytes * output.pixels * output.channels
+    return Cost(dsp=count_dsp(shape, folding), lut=luts, dram_bytes=dram_bytes)
+
+
+def _converter(lanes: int, other_lanes: int, bits: int) -> int:
+    return 0 if lanes == other_lanes else CONVERTER_LUTS + (lanes + other_lanes) * bits

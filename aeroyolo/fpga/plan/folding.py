@@ -1,0 +1,128 @@
+"""The foldings with which each layer keeps up with a number of cycles per frame.
+
+A layer's lanes are a multiple of those of the streams that it reads. FINN's width converters then
+never hold a stream up, which they do between widths that do not divide.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+
+from aeroyolo.export.requant import WIDE_PORT
+from aeroyolo.fpga.plan.pace import pace, repacking
+from aeroyolo.fpga.plan.shapes import Folding, Shape
+
+# Beside the cheapest foldings, those with up to this many times the products, or up to this number:
+# a wider word of weights may fill its blocks better.
+DEARER, WIDEST_FOR_MEMORY = 2, 72
+LANE_CHOICES = 2
+WHOLE_WINDOW_CHANNELS = 4
+
+
+def foldings_for(shapes: Mapping[str, Shape], cycles: int) -> dict[str, list[Folding]] | None:
+    """Each layer's foldings, fewest DSPs first, or None if some layer cannot be so fast."""
+    foldings: dict[str, list[Folding]] = {}
+    for name, shape in shapes.items():
+        step = math.lcm(*(foldings[source][0].out_lanes for source in shape.layer.inputs))
+        foldings[name] = _foldings(shape, step, cycles)
+        if not foldings[name]:
+            return None
+    return foldings
+
+
+def count_dsp(shape: Shape, folding: Folding) -> int:
+    """As the RTL instantiates them. FINN's own estimate for a matrix unit can be half of this."""
+    dsp = folding.out_lanes * bool(shape.sum_bits) + folding.lanes * shape.layer.depthwise
+    if shape.has_matrix:
+        dsp += folding.simd * math.ceil(folding.pe / products_per_dsp(shape, folding.weight_bits))
+    return dsp
+
+
+def products_per_dsp(shape: Shape, weight_bits: int) -> int:
+    """Narrow weights of several output channels share the wide port, a product's width apart."""
+    return 1 + (WIDE_PORT - weight_bits) // (weight_bits + shape.inputs[0].bits - 1)
+
+
+def _foldings(shape: Shape, step: int, cycles: int) -> list[Folding]:
+    """All have the same `out_lanes`, so that a layer's choice does not bind its readers'."""
+    channels = shape.output.channels
+    if shape.layer.op == "input":
+        return _in_time(shape, [Folding(channels, channels)], cycles)
+    common = math.gcd(*(tensor.channels for tensor in shape.inputs))
+    lanes = [count for count in _lane_counts(common) if count % step == 0]
+    if shape.layer.op not in ("conv", "head"):
+        return _in_time(shape, [Folding(count, count) for count in lanes], cycles)[:1]
+    for out_lanes in _lane_counts(channels):
+        drain = channels // out_lanes
+        if shape.layer.op == "head":
+            drain = math.ceil(drain * repacking(out_lanes * shape.output.bits // 8))
+        if drain * shape.output.pixels > cycles:
+            continue
+        if shape.has_matrix:
+            found = _matrix_foldings(shape, lanes, out_lanes, drain, cycles)
+        else:
+            plain = [
+                Folding(count, out_lanes, weight_bits=shape.weight_bits)
+                for count in lanes
+                if _nested(count, out_lanes) and shape.taps * channels // count >= drain
+            ]
+            found = _in_time(shape, plain, cycles)[:LANE_CHOICES]
+        if found:
+            return found
+    return []
+
+
+def _matrix_foldings(
+    shape: Shape, lanes: Sequence[int], out_lanes: int, drain: int, cycles: int
+) -> list[Folding]:
+    """A matrix unit that outran its requantiser would stall, and lose cycles at each restart."""
+    work = shape.vector * shape.output.channels
+    pairs = sorted(
+        (pe * simd, pe, simd)
+        for pe in _divisors(shape.output.channels)
+        for simd in _divisors(shape.vector)
+        if shape.products <= cycles * pe * simd and work >= drain * pe * simd
+        if _nested(pe, out_lanes)
+    )
+    found: list[Folding] = []
+    widest = math.inf
+    for products, pe, simd in pairs:
+        if products > widest:
+            break
+        folding = Folding(simd, out_lanes, pe, simd, weight_bits=shape.weight_bits)
+        found += _in_time(shape, list(_feeds(shape, folding, lanes)), cycles)[:LANE_CHOICES]
+        if found:
+            widest = min(widest, max(DEARER * products, WIDEST_FOR_MEMORY))
+    return sorted(found, key=lambda folding: count_dsp(shape, folding))
+
+
+def _feeds(shape: Shape, folding: Folding, lanes: Sequence[int]) -> Iterator[Folding]:
+    """The ways to bring the matrix unit its inputs, narrowest first."""
+    if not shape.has_window:
+        if folding.simd in lanes:
+            yield folding
+        return
+    for count in sorted(lanes):
+        if _nested(count, folding.simd):
+            yield replace(folding, lanes=count)
+    if shape.inputs[0].channels <= WHOLE_WINDOW_CHANNELS:  # or the stem would hold everything up
+        yield replace(folding, lanes=shape.inputs[0].channels, whole_window=True)
+
+
+def _in_time(shape: Shape, foldings: Sequence[Folding], cycles: int) -> list[Folding]:
+    return [folding for folding in foldings if pace(shape, folding).period(shape) <= cycles]
+
+
+def _nested(first: int, second: int) -> bool:
+    return first % second == 0 or second % first == 0
+
+
+def _lane_counts(channels: int) -> list[int]:
+    """Powers of two first, as they divide the most other widths."""
+    return sorted(_divisors(channels), key=lambda count: count.bit_count() > 1)
+
+
+@cache
+def _divisors(number: int) -> tuple[int, ...]:
+    return tuple(n for n in range(1, number + 1) if number % n == 0)

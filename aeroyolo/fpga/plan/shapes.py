@@ -1,0 +1,113 @@
+"""What the planner knows of a layer, and what it chooses for it."""
+
+import math
+from dataclasses import dataclass, replace
+
+from aeroyolo.export.integer_graph import ACTIVATION_MAX, WEIGHT_BITS, IntegerGraph
+from aeroyolo.export.requant import HEAD_BITS, WIDE_PORT, constant_bits, requantisers
+from aeroyolo.model.graph import Graph, Layer
+from aeroyolo.runtime.card import Size
+
+LONGEST_SHIFT_BITS = 5
+
+
+@dataclass(frozen=True)
+class Tensor:
+    rows: int
+    columns: int
+    channels: int
+    bits: int
+
+    @property
+    def pixels(self) -> int:
+        return self.rows * self.columns
+
+
+@dataclass(frozen=True)
+class Shape:
+    layer: Layer
+    output: Tensor
+    inputs: tuple[Tensor, ...]
+    readers: int
+    weight_bits: int
+    sum_bits: int  # 0 without a requantiser
+    constant_bits: int  # of one channel's requantiser
+
+    @property
+    def has_matrix(self) -> bool:
+        return self.layer.op in ("conv", "head") and not self.layer.depthwise
+
+    @property
+    def has_window(self) -> bool:
+        return self.layer.kernel > 1
+
+    @property
+    def taps(self) -> int:
+        return self.layer.kernel**2
+
+    @property
+    def vector(self) -> int:
+        """The values that one output pixel reads."""
+        return self.taps * self.inputs[0].channels
+
+    @property
+    def span(self) -> int:
+        return (self.layer.kernel - 1) * self.layer.dilation + 1
+
+    @property
+    def padded_columns(self) -> int:
+        return self.inputs[0].columns + 2 * self.layer.padding
+
+    @property
+    def products(self) -> int:
+        """Per frame, in the matrix unit."""
+        return self.vector * self.output.channels * self.output.pixels if self.has_matrix else 0
+
+
+@dataclass(frozen=True)
+class Folding:
+    """How many values each part of a layer handles in a cycle."""
+
+    lanes: int  # of the input FIFOs and what follows them, up to the matrix unit
+    out_lanes: int  # of the requantiser, and of the stream that leaves
+    pe: int = 0  # output channels that the matrix unit works on at once
+    simd: int = 0  # inputs that it takes at once
+    whole_window: bool = False  # the sliding window gives all its taps in one word
+    weight_bits: int = 0
+
+
+def network_shapes(graph: Graph, size: Size) -> dict[str, Shape]:
+    """With INT8 weights, and sums and constants as wide as any weights could make them."""
+    shapes: dict[str, Shape] = {}
+    for layer in graph:
+        inputs = tuple(shapes[name].output for name in layer.inputs)
+        weight_bits, sum_bits = 0, 0
+        if layer.op in ("conv", "head"):
+            weight_bits, terms = max(WEIGHT_BITS), math.prod(graph.weight_shape(layer)[1:])
+            sum_bits = min(WIDE_PORT, inputs[0].bits + weight_bits + terms.bit_length())
+        elif layer.op == "add":
+            sum_bits = max(tensor.bits for tensor in inputs) + 2
+        bits = ACTIVATION_MAX.bit_length() + graph.is_signed(layer)
+        shapes[layer.name] = Shape(
+            layer,
+            Tensor(*layer.shape(size), HEAD_BITS if layer.op == "head" else bits),
+            inputs,
+            sum(reader.inputs.count(layer.name) for reader in graph),
+            weight_bits,
+            sum_bits,
+            sum_bits and constant_bits(sum_bits, LONGEST_SHIFT_BITS),
+        )
+    return shapes
+
+
+def model_shapes(ints: IntegerGraph) -> dict[str, Shape]:
+    """With the widths that these weights have."""
+    shapes = network_shapes(ints.graph, ints.card.size)
+    for name, constants in requantisers(ints).items():
+        shapes[name] = replace(
+            shapes[name],
+            weight_bits=ints.convs[name].bits if name in ints.convs else 0,
+            sum_bits=constants.sum_bits,
+            constant_bits=constants.word_bits,
+        )
+    return shapes

@@ -1,0 +1,44 @@
+"""The top level's signals, for the RTL and for its test bench."""
+
+from collections.abc import Iterable
+
+from aeroyolo.fpga.kernel import ADDRESS_BITS, BEAT_BYTES, CONTROL_ADDRESS_BITS, CONTROL_PORT, Port
+
+Signals = dict[str, tuple[bool, int]]  # by name: whether the kernel reads it, and its bits
+
+_FROM_SLAVE = (
+    "awready",
+    "wready",
+    "bvalid",
+    "bresp",
+    "arready",
+    "rvalid",
+    "rdata",
+    "rlast",
+    "rresp",
+)
+
+
+def _channels(address: dict[str, int], data: dict[str, int]) -> dict[str, int]:
+    fields = {"aw": address, "w": data | {"strb": data["data"] // 8}, "b": {"resp": 2}}
+    fields |= {"ar": address, "r": data | {"resp": 2}}
+    return {
+        channel + field: bits
+        for channel, own in fields.items()
+        for field, bits in ({"valid": 1, "ready": 1} | own).items()
+    }
+
+
+CONTROL = _channels({"addr": CONTROL_ADDRESS_BITS}, {"data": 32})
+MASTER = _channels(
+    {"addr": ADDRESS_BITS, "len": 8, "size": 3, "burst": 2, "cache": 4, "prot": 3},
+    {"data": 8 * BEAT_BYTES, "last": 1},
+)
+
+
+def kernel_signals(ports: Iterable[Port]) -> Signals:
+    signals = {"ap_clk": (True, 1), "ap_rst_n": (True, 1)}
+    signals |= {f"{CONTROL_PORT}_{x}": (x not in _FROM_SLAVE, bits) for x, bits in CONTROL.items()}
+    for port in ports:
+        signals |= {f"{port.name}_{x}": (x in _FROM_SLAVE, bits) for x, bits in MASTER.items()}
+    return signals

@@ -1,0 +1,73 @@
+"""Each stage's HDL from FINN's generators, and the library files that it needs."""
+
+import re
+import tempfile
+from pathlib import Path
+
+import finn
+from finn.util import settings
+
+from aeroyolo.fpga import stage as kinds
+from aeroyolo.fpga.convert import Dataflow
+from aeroyolo.fpga.plan.memory import DEEPEST_REPLAY_IN_LUTS
+from aeroyolo.fpga.rtl.templates import HDL_FOLDER
+
+FINN_LIBRARY = Path(finn.__path__[0], "finn-rtllib")
+SHELL_FILES = [
+    FINN_LIBRARY / "fifo/hdl/fifo.sv",
+    FINN_LIBRARY / "dwc/hdl/vpc.sv",
+    *(
+        HDL_FOLDER / f"ay_{name}.sv"
+        for name in ("counter", "weights", "bursts", "reader", "writer", "dram_fifo", "control")
+    ),
+]
+UNUSED = ("fifo_gauge.sv", "mvu_vvu_8sx9_dsp58.sv")  # for FINN's own simulator, and for Versal
+
+# Changes to our copies of FINN's files. None alters what they compute.
+PATCHES: dict[str, list[tuple[str, str]]] = {
+    # Verilator evaluates no constant function that makes an unpacked struct, or is under `if`.
+    "fifo.sv": [(r"typedef struct \{", "typedef struct packed {")],
+    "add_multi.sv": [
+        (
+            r"(localparam int unsigned  L = .*?)(typedef int unsigned  leaf.*?_leaf_loads\n)",
+            r"\2\t\1",
+        )
+    ],
+    # So that every synthesiser uses the kind of memory that was counted.
+    "replay_buffer.sv": [
+        (
+            r"(data_t\s+Mem\[)",
+            f'localparam STYLE = LEN <= {DEEPEST_REPLAY_IN_LUTS} ? "distributed" : "block";\n'
+            r"\t\t(* ram_style = STYLE *) \1",
+        )
+    ],
+}
+
+
+def generate_sources(dataflow: Dataflow, clock_mhz: float) -> dict[str, str]:
+    """By file name, packages first."""
+    with tempfile.TemporaryDirectory() as scratch:
+        settings.initialize_dummy_settings()
+        paths = list(SHELL_FILES)
+        for stage in dataflow.stages:
+            if stage.kind == kinds.DRAM_FIFO:
+                continue
+            before = list(stage.op.onnx_node.attribute)
+            stage.set(code_gen_dir_ipgen=scratch)
+            if stage.kind == kinds.MATRIX:  # FINN takes minutes over what `tables` does at once
+                stage.op.generate_params = lambda *_: None
+            stage.op.generate_hdl(dataflow.model, dataflow.board.part, 1000 / clock_mhz)
+            paths += map(Path, stage.op.get_rtl_file_list(abspath=True))
+            del stage.op.onnx_node.attribute[len(before) :]  # they name the scratch folder
+        files = {path.name: path for path in paths if path.name not in UNUSED}
+        names = sorted(files, key=lambda name: not name.endswith("_pkg.sv"))
+        return {name: read_source(files[name]) for name in names}
+
+
+def read_source(path: Path) -> str:
+    text = path.read_text(encoding="utf-8")
+    for pattern, replacement in PATCHES.get(path.name, ()):
+        text, count = re.subn(pattern, replacement, text, flags=re.DOTALL)
+        if not count:
+            raise RuntimeError(f"{path} is not as in the finn-plus that aeroyolo was made for.")
+    return text

@@ -1,0 +1,1 @@
+"""Running the RTL in Verilator. Needs no FINN."""

@@ -1,0 +1,72 @@
+"""Compiling a folder's RTL and the test bench into a simulator."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from aeroyolo.errors import UserError
+from aeroyolo.extras import tool_environment
+from aeroyolo.files import value_hash, writable_folder
+from aeroyolo.fpga.folder import BUILD_FOLDER, RTL_FOLDER, Folder
+from aeroyolo.fpga.kernel import CONTROL_PORT, TOP
+from aeroyolo.fpga.rtl.signals import CONTROL, MASTER, kernel_signals
+from aeroyolo.fpga.rtl.templates import render
+from aeroyolo.fpga.sim.digest import MULTIPLIER
+from aeroyolo.progress import say
+
+BENCH_FOLDER = Path(__file__).with_name("bench")
+FLAGS = (
+    *("--cc", "--exe", "--build", "-O3", "--no-timing", "--timescale", "1ns/1ps"),
+    *("-Wno-fatal", "-Wno-lint", "-Wno-style", "--quiet", "--x-assign", "fast"),
+    *("--x-initial", "unique", "--output-split", "40000", "--output-split-cfuncs", "500"),
+    *("-MAKEFLAGS", "-s", "-MAKEFLAGS", "OPT_FAST=-O1", "-MAKEFLAGS", "OPT_GLOBAL=-O1"),
+)
+SHOWN_CHARACTERS = 2000
+
+
+def build_simulator(folder: Folder) -> Path:
+    """It is kept in the folder, and made again when any HDL changes. It reads weights anew."""
+    ports = folder.kernel.ports
+    bench = render(
+        BENCH_FOLDER / "bench.sv.jinja",
+        top=TOP,
+        prefix=CONTROL_PORT,
+        control=CONTROL,
+        master=MASTER,
+        signals=kernel_signals(ports),
+        ports=ports,
+        probes=folder.probes,
+        multiplier=MULTIPLIER,
+    )
+    paths = [folder.path / RTL_FOLDER / name for name in folder.kernel.sources]
+    paths += [BENCH_FOLDER / "ay_memory_model.sv", BENCH_FOLDER / "host.cpp"]
+    sources = {path.name: path.read_text(encoding="utf-8") for path in paths} | {"bench.sv": bench}
+    program = folder.path / BUILD_FOLDER / f"simulator-{value_hash(sources, FLAGS)[:16]}"
+    if not program.exists():
+        writable_folder(program.parent)
+        say("Compiling the RTL in Verilator")
+        compile_bench(sources, program, FLAGS)
+        for other in set(program.parent.glob("simulator-*")) - {program}:
+            other.unlink()
+    return program.resolve()
+
+
+def compile_bench(sources: Mapping[str, str], program: Path, flags: Sequence[str]) -> None:
+    """The top module is `bench`. It is built elsewhere, as make cannot take a path with spaces."""
+    jobs = ["-j", str(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0)]
+    command = ["verilator", *flags, *jobs, "--top-module", "bench", *sources]
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, text in sources.items():
+            Path(scratch, name).write_text(text, encoding="utf-8")
+        run = subprocess.run(
+            command, cwd=scratch, env=tool_environment(), capture_output=True, text=True
+        )
+        if run.returncode:
+            errors = run.stderr[max(0, run.stderr.lower().find("error") - 1) :]
+            raise UserError(f"Verilator could not build the RTL:\n{errors[:SHOWN_CHARACTERS]}")
+        partial = program.with_name(f".{program.name}.{os.getpid()}.partial")
+        shutil.copy(Path(scratch, "obj_dir", "Vbench"), partial)
+        partial.replace(program)
