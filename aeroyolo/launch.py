@@ -1,4 +1,4 @@
-"""This process's place among those that `torchrun` started."""
+"""This process's place among those that `torchrun` started, and the cores it may use."""
 
 import os
 
@@ -21,3 +21,7 @@ def local_rank() -> int:
 
 def local_world_size() -> int:
     return _setting("LOCAL_WORLD_SIZE", 1)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

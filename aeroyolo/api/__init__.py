@@ -12,6 +12,7 @@ from aeroyolo.api.planning import plan
 from aeroyolo.api.predicting import bench, predict
 from aeroyolo.api.quantising import quantize, sensitivity
 from aeroyolo.api.simulating import simulate
+from aeroyolo.api.synthesising import synthesise
 from aeroyolo.api.training import train
 from aeroyolo.errors import UserError
 from aeroyolo.runtime.detector import Detector
@@ -32,5 +33,6 @@ __all__ = [
     "quantize",
     "sensitivity",
     "simulate",
+    "synthesise",
     "train",
 ]

@@ -19,6 +19,7 @@ from aeroyolo.cli import (
     quantize,
     sensitivity,
     simulate,
+    synthesise,
     train,
 )
 
@@ -33,6 +34,7 @@ COMMANDS = {
     "plan": plan,
     "export": export,
     "simulate": simulate,
+    "synthesise": synthesise,
     "predict": predict,
     "eval": evaluate,
     "bench": bench,

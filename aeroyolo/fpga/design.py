@@ -18,7 +18,7 @@ from aeroyolo.fpga.plan.memory import Memory
 from aeroyolo.fpga.plan.plan import Plan
 from aeroyolo.fpga.plan.summary import summarise
 from aeroyolo.fpga.probes import Fifo, Probes, Tap
-from aeroyolo.fpga.rtl.top import generate_rtl
+from aeroyolo.fpga.rtl.top import Rtl, generate_rtl
 from aeroyolo.fpga.stage import Stage
 from aeroyolo.fpga.vendor.writer import write_build_files
 
@@ -42,11 +42,9 @@ def write_design(ints: IntegerGraph, plan: Plan, folder: Path) -> dict[str, Any]
             }
             for head in ints.graph.heads
         ],
-        "layers": [
-            {"name": x.name, "kind": x.kind, "layer": x.layer.name} for x in dataflow.stages
-        ],
+        "layers": [{"name": x.name, "kind": x.kind, "layer": x.layer} for x in rtl.parts],
         "kernel": rtl.kernel.model_dump(mode="json"),
-        "probes": _probes(dataflow, plan, fifos, rtl.streams).model_dump(mode="json"),
+        "probes": _probes(dataflow, plan, fifos, rtl).model_dump(mode="json"),
     }
     files = {f"{RTL_FOLDER}/{name}": content for name, content in rtl.files.items()} | {
         WEIGHTS_FILE: rtl.weights,
@@ -79,10 +77,11 @@ def _move_in(staging: Path, folder: Path) -> None:
 
 
 def _probes(
-    dataflow: Dataflow, plan: Plan, fifos: Sequence[tuple[Stage, Memory]], streams: list[str]
+    dataflow: Dataflow, plan: Plan, fifos: Sequence[tuple[Stage, Memory]], rtl: Rtl
 ) -> Probes:
     return Probes(
-        streams=streams,
+        parts=rtl.parts,
+        streams=rtl.streams,
         fifos=[
             Fifo(
                 name=stage.name,

@@ -1,10 +1,11 @@
-"""The streams inside the top level that the simulator watches. Needs no FINN."""
+"""What is inside the top level, for the simulator and for Yosys. Needs no FINN."""
 
 from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-Stream = Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")]  # safe in HDL
+Name = Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")]  # safe in HDL
+STREAMER = "WeightStreamer"  # the kind of part that holds weights or a requantiser's constants
 
 
 class Fifo(BaseModel):
@@ -13,8 +14,8 @@ class Fifo(BaseModel):
     reader: str  # the layer that empties it; the same one for windows that wait
     depth: int
     style: str
-    input: Stream
-    output: Stream
+    input: Name
+    output: Name
 
     @property
     def edge(self) -> str:
@@ -25,12 +26,27 @@ class Tap(BaseModel):
     """A layer's output."""
 
     layer: str
-    stream: Stream
+    stream: Name
     lanes: int
     bits: int
 
 
+class Part(BaseModel):
+    """An instance."""
+
+    name: Name
+    kind: str
+    layer: str
+    module: Name
+    parameters: dict[Name, int | Annotated[str, Field(pattern=r"^[\w.]*$")]] = {}
+
+    def settings(self) -> dict[str, str]:
+        """The parameters as HDL has them."""
+        return {k: f'"{x}"' if isinstance(x, str) else str(x) for k, x in self.parameters.items()}
+
+
 class Probes(BaseModel):
-    streams: list[Stream]
+    parts: list[Part]
+    streams: list[Name]
     fifos: list[Fifo]
     taps: list[Tap]

@@ -8,12 +8,14 @@ from aeroyolo.fpga.plan.folding import count_dsp, products_per_dsp
 from aeroyolo.fpga.plan.memory import BLOCK_BYTES, Memory
 from aeroyolo.fpga.plan.shapes import Folding, Shape
 
+CHIP_RESOURCES = ("memory_bytes", "bram18", "uram", "dsp", "lut")
+
 # LUTs of logic, fitted to what Yosys maps.
-CONTROL_LUTS, DMA_LUTS = 600, 700
-FIFO_LUTS, MEMORY_LUTS, WINDOW_LUTS, PLAIN_LUTS = 70, 15, 400, 40
-MATRIX_LUTS, LUTS_PER_PRODUCT, LUTS_PER_SUM = 60, 26, 50
-REQUANTISER_LUTS, REQUANTISER_LANE_LUTS = 40, 90
-CONVERTER_LUTS = 25
+CONTROL_LUTS, DMA_LUTS = 250, 600
+FIFO_LUTS, MEMORY_LUTS, WINDOW_LUTS, PLAIN_LUTS = 45, 15, 240, 15
+MATRIX_LUTS, LUTS_PER_PRODUCT, LUTS_PER_SUM = 40, 26, 30
+REQUANTISER_LUTS, REQUANTISER_LANE_LUTS = 20, 70
+CONVERTER_LUTS, SERIALISER_LUTS_PER_BIT = 25, 3
 
 
 class Cost(NamedTuple):
@@ -76,4 +78,6 @@ def logic_cost(shape: Shape, folding: Folding, source_lanes: Sequence[int]) -> C
 
 
 def _converter(lanes: int, other_lanes: int, bits: int) -> int:
-    return 0 if lanes == other_lanes else CONVERTER_LUTS + (lanes + other_lanes) * bits
+    if lanes == other_lanes:
+        return 0
+    return CONVERTER_LUTS + SERIALISER_LUTS_PER_BIT * lanes * bits * (lanes > other_lanes)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from aeroyolo.fpga.plan.cost import CHIP_RESOURCES, Cost
 from aeroyolo.fpga.plan.fitting import with_bits
 from aeroyolo.fpga.plan.memory import BLOCK_BYTES, KINDS, Memory
 from aeroyolo.fpga.plan.pace import pace
@@ -28,7 +29,7 @@ def summarise(plan: Plan, card: ModelCard) -> dict[str, Any]:
         "clock_mhz": limits.clock_mhz,
         "budget_bytes": limits.budget_bytes,
         "dsp_limit": limits.dsp,
-        **_resources(plan),
+        **_resources(cost),
         "lut_ram_bytes": luts * BLOCK_BYTES["distributed"],
         "memory_by_kind": _by_kind(plan.memories),
         "fits_budget": "memory_bytes" not in plan.excess,
@@ -53,11 +54,11 @@ def _trade_offs(plan: Plan) -> Iterator[dict[str, Any]]:
     planner = Planner(with_bits(plan.shapes, plan.weight_bits), plan.limits)
     for other in (plan, *(planner.at(int(plan.cycles * factor)) for factor in SLOWDOWNS)):
         if other:
-            yield {"fps": other.fps, **_resources(other), "dram_skips": int(other.cost.dram_skips)}
+            yield {"fps": other.fps, **_resources(other.cost), "dram_skips": int(other.cost.dram_skips)}
 
 
-def _resources(plan: Plan) -> dict[str, int]:
-    return {x: int(getattr(plan.cost, x)) for x in ("memory_bytes", "bram18", "uram", "dsp", "lut")}
+def _resources(cost: Cost) -> dict[str, int]:
+    return {name: int(getattr(cost, name)) for name in CHIP_RESOURCES}
 
 
 def _layer_row(plan: Plan, name: str) -> dict[str, Any]:
@@ -67,9 +68,7 @@ def _layer_row(plan: Plan, name: str) -> dict[str, Any]:
         "layer": name,
         **vars(folding),
         "cycles": pace(shape, folding).period(shape),
-        "dsp": int(cost.dsp),
-        "lut": int(cost.lut),
-        "memory_bytes": int(cost.memory_bytes),
+        **_resources(cost),
         "memory_by_kind": _by_kind(memories),
         "memories": [
             {"role": x.role, "bits": x.bits, "words": x.words, "style": x.style, "bytes": x.bytes}

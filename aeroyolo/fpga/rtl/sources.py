@@ -23,8 +23,11 @@ SHELL_FILES = [
 ]
 UNUSED = ("fifo_gauge.sv", "mvu_vvu_8sx9_dsp58.sv")  # for FINN's own simulator, and for Versal
 
-# Changes to our copies of FINN's files. None alters what they compute.
+# Changes to our copies of FINN's files. Only the first alters what they compute.
 PATCHES: dict[str, list[tuple[str, str]]] = {
+    # With a sum in every cycle, up to two more are under way than the queue holds when the reader
+    # stalls, and they would be lost.
+    "mvu_vvu_axi.sv": [(r"(MAX_IN_FLIGHT = CORE_PIPELINE_DEPTH);", r"\1 + 2;")],
     # Verilator evaluates no constant function that makes an unpacked struct, or is under `if`.
     "fifo.sv": [(r"typedef struct \{", "typedef struct packed {")],
     "add_multi.sv": [
@@ -32,6 +35,13 @@ PATCHES: dict[str, list[tuple[str, str]]] = {
             r"(localparam int unsigned  L = .*?)(typedef int unsigned  leaf.*?_leaf_loads\n)",
             r"\2\t\1",
         )
+    ],
+    "mvu.sv": [(r"Dirty <= 0", "Dirty = 0")],  # a warning's timer, which Yosys cannot read
+    # These selects run backwards at the ends of the range of shifts, in branches not taken there.
+    "requant_decoupled.sv": [
+        (r"\|P3\[\$left\(P3\)-1:SHIFT_MAX\+N\]", "|(P3 >> (SHIFT_MAX+N))"),
+        (r"\|shifted\[\$left\(shifted\):N\]", "|(shifted >> N)"),
+        (r"\|\(P3\[.*?\{neg\}\}\)", "|((P3 ^ {$bits(P3){neg}}) >> (SHIFT_MAX+N-1))"),
     ],
     # So that every synthesiser uses the kind of memory that was counted.
     "replay_buffer.sv": [
@@ -65,7 +75,8 @@ def generate_sources(dataflow: Dataflow, clock_mhz: float) -> dict[str, str]:
 
 
 def read_source(path: Path) -> str:
-    text = path.read_text(encoding="utf-8")
+    # The standard allows this directive only outside modules, and Yosys insists.
+    text = re.sub(r"`default_nettype \w+", "", path.read_text(encoding="utf-8"))
     for pattern, replacement in PATCHES.get(path.name, ()):
         text, count = re.subn(pattern, replacement, text, flags=re.DOTALL)
         if not count:

@@ -1,15 +1,17 @@
 """The whole accelerator: every stage's HDL, the memories' contents, and the top level."""
 
 import hashlib
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from aeroyolo.fpga import stage as kinds
 from aeroyolo.fpga.convert import Dataflow
-from aeroyolo.fpga.kernel import BURST_BYTES, CONTROL_PORT, TOP, Kernel, Port, Register
+from aeroyolo.fpga.kernel import CONTROL_PORT, TOP, Kernel, Port, Register
+from aeroyolo.fpga.plan.memory import Memory
 from aeroyolo.fpga.plan.plan import Plan
+from aeroyolo.fpga.probes import STREAMER, Part
+from aeroyolo.fpga.rtl.masters import list_masters
 from aeroyolo.fpga.rtl.signals import kernel_signals
 from aeroyolo.fpga.rtl.sources import generate_sources
 from aeroyolo.fpga.rtl.tables import Table, stage_table
@@ -30,6 +32,7 @@ class Rtl:
     kernel: Kernel
     files: dict[str, bytes]
     weights: bytes  # that the host loads
+    parts: list[Part]
     streams: list[str]  # the top level has wires NAME_data, NAME_valid and NAME_ready for each
 
 
@@ -51,26 +54,28 @@ def generate_rtl(dataflow: Dataflow, plan: Plan) -> Rtl:
     loaded = [name for name, table in tables.items() if table.memory.style == "ultra"]
     weights = b"".join(tables[name].host_words() for name in loaded)
     memories = {f"{name}.mem": x.hex_lines() for name, x in tables.items() if name not in loaded}
-    image, *others = transfers = _transfers(dataflow, plan)
-    ports = [transfer["port"] for transfer in transfers]
-    streams = _stream_bits(stages, tables)
+    image, *others = masters = list_masters(dataflow, plan)
+    ports = [master.port for master in masters]
+    streams, control = _stream_bits(stages, tables), _control(dataflow, ports)
+    streamers = [_streamer(name, table.memory) for name, table in tables.items()]
+    units = [_unit(stage) for stage in stages if stage.kind != kinds.DRAM_FIFO]
 
     def top(signature: int) -> str:
         return render(
             HDL_FOLDER / "kernel.v.jinja",
             top=TOP,
             control=CONTROL_PORT,
+            control_part=control,
             signals=kernel_signals(ports),
-            registers=list(Register),
             signature=signature,
             ports=ports,
             streams=streams,
             image=image,
-            heads=[x for x in others if x["port"].role == "results"],
-            skips=[x for x in others if x["port"].role == "skip"],
-            loaded=len(loaded),
-            tables=[_table_instance(name, table, loaded) for name, table in tables.items()],
-            instances=[_instance(stage) for stage in stages if stage.kind != kinds.DRAM_FIFO],
+            heads=[x for x in others if x.port.role == "results"],
+            skips=[x for x in others if x.port.role == "skip"],
+            loaded=loaded,
+            tables=streamers,
+            units=units,
         )
 
     files = {name: text.encode() for name, text in sources.items()} | memories
@@ -84,33 +89,8 @@ def generate_rtl(dataflow: Dataflow, plan: Plan) -> Rtl:
         memories=tuple(memories),
         weight_words=len(weights) // 4,
     )
-    return Rtl(kernel, files, weights, list(streams))
-
-
-def _transfers(dataflow: Dataflow, plan: Plan) -> list[dict[str, Any]]:
-    """What goes through each AXI master: the frames, each head, and each skip in DRAM."""
-    graph, transfers = dataflow.ints.graph, []
-
-    def add(name: str, role: Any, cells: int, /, **values: Any) -> None:
-        offset = Register.ADDRESSES + 8 * len(transfers)
-        port = Port(name=f"m_axi_{name}", role=role, offset=offset, bytes=cells * BURST_BYTES)
-        transfers.append({"port": port, "cells": cells, **values})
-
-    ends = [("frames", "frames", graph.input)]
-    ends += [(f"results{index}", "results", head) for index, head in enumerate(graph.heads)]
-    for name, role, layer in ends:
-        tensor, lanes = plan.shapes[layer.name].output, plan.foldings[layer.name].out_lanes
-        values, value_bytes = tensor.pixels * tensor.channels, math.ceil(tensor.bits / 8)
-        cells = math.ceil(values * value_bytes / BURST_BYTES)
-        stream, bits = dataflow.tensors[layer.name], 8 * value_bytes * lanes
-        add(name, role, cells, stream=stream, words=values // lanes, bits=bits)
-    fifos = [stage for stage in dataflow.stages if stage.kind == kinds.DRAM_FIFO]
-    for index, fifo in enumerate(fifos):
-        sizes = {"bits": fifo.op.get_instream_width_padded()}
-        sizes["words"] = math.prod(fifo.op.get_folded_input_shape()[:-1])
-        streams = {"stream": fifo.inputs[0], "output": fifo.outputs[0]}
-        add(f"skip{index}", "skip", fifo["cells"], **sizes, **streams, name=fifo.name)
-    return transfers
+    parts = [control, *(x.part for x in masters), *streamers, *(x["part"] for x in units)]
+    return Rtl(kernel, files, weights, parts, list(streams))
 
 
 def _table_stream(stage: Stage) -> str:
@@ -125,20 +105,30 @@ def _stream_bits(stages: Sequence[Stage], tables: dict[str, Table]) -> dict[str,
     return streams | {name: 8 * table.words.shape[1] for name, table in tables.items()}
 
 
-def _table_instance(name: str, table: Table, loaded: list[str]) -> dict[str, Any]:
-    memory = table.memory
-    source = {"file": "", "link": loaded.index(name)} if name in loaded else {"file": f"{name}.mem"}
-    return {
-        "stream": name,
-        "bits": memory.bits,
-        "words": memory.words,
-        "style": memory.style,
-    } | source
+def _streamer(name: str, memory: Memory) -> Part:
+    file = "" if memory.style == "ultra" else f"{name}.mem"
+    return Part(
+        name=name,
+        kind=STREAMER,
+        layer=memory.layer,
+        module="ay_weights",
+        parameters={"WIDTH": memory.bits, "DEPTH": memory.words, "STYLE": memory.style, "FILE": file},
+    )
 
 
-def _instance(stage: Stage) -> dict[str, Any]:
+def _control(dataflow: Dataflow, ports: Sequence[Port]) -> Part:
+    graph = dataflow.ints.graph
+    parameters: dict[str, int | str] = {register.name: register.value for register in Register}
+    parameters |= {"PORTS": len(ports), "HEADS": len(graph.heads)}
+    return Part(
+        name="control", kind="Control", layer=graph.input.name, module="ay_control", parameters=parameters
+    )
+
+
+def _unit(stage: Stage) -> dict[str, Any]:
     streams = {f"in{port}_V": name for port, name in enumerate(stage.inputs)}
     if stage.kind in TABLE_PORTS:
         streams[TABLE_PORTS[stage.kind]] = _table_stream(stage)
     streams |= {f"out{port}_V": name for port, name in enumerate(stage.outputs)}
-    return {"name": stage.name, "streams": streams, "ties": TIES.get(stage.kind, {})}
+    part = Part(name=f"{stage.name}_unit", kind=stage.kind, layer=stage.layer.name, module=stage.name)
+    return {"part": part, "streams": streams, "ties": TIES.get(stage.kind, {})}

@@ -15,6 +15,7 @@ from aeroyolo.fpga.kernel import CONTROL_PORT, TOP
 from aeroyolo.fpga.rtl.signals import CONTROL, MASTER, kernel_signals
 from aeroyolo.fpga.rtl.templates import render
 from aeroyolo.fpga.sim.digest import MULTIPLIER
+from aeroyolo.launch import usable_cores
 from aeroyolo.progress import say
 
 BENCH_FOLDER = Path(__file__).with_name("bench")
@@ -56,7 +57,7 @@ def build_simulator(folder: Folder) -> Path:
 
 def compile_bench(sources: Mapping[str, str], program: Path, flags: Sequence[str]) -> None:
     """The top module is `bench`. It is built elsewhere, as make cannot take a path with spaces."""
-    jobs = ["-j", str(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0)]
+    jobs = ["-j", str(usable_cores())]
     command = ["verilator", *flags, *jobs, "--top-module", "bench", *sources]
     with tempfile.TemporaryDirectory() as scratch:
         for name, text in sources.items():

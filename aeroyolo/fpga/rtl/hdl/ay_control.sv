@@ -2,11 +2,11 @@
 module ay_control #(
     parameter int PORTS = 2,
     parameter int HEADS = 1,
-    parameter bit [31:0] DESIGN = 0,
     parameter bit [11:0] RUN = 0, SIGNATURE = 0, SLOTS = 0, SUBMITTED = 0, FINISHED = 0,
     parameter bit [11:0] BUS_ERROR = 0, WEIGHT_SUM = 0, ADDRESSES = 0, WEIGHTS = 0
 ) (
     input logic clk, bus_reset,
+    input logic [31:0] signature,
     input logic awvalid, wvalid, bready, arvalid, rready,
     output logic awready, wready, bvalid, arready, rvalid,
     input logic [11:0] awaddr, araddr,
@@ -57,7 +57,7 @@ module ay_control #(
     if (arready)
       case (araddr)
         RUN: rdata <= 32'(run);
-        SIGNATURE: rdata <= DESIGN;
+        SIGNATURE: rdata <= signature;
         SLOTS: rdata <= 32'(slots);
         SUBMITTED: rdata <= submitted;
         FINISHED: rdata <= finished;
