@@ -132,7 +132,8 @@ def tiny_plan(ints: IntegerGraph, board: str = "KV260") -> Plan:
     """For `tiny_graph`, whose memories are all small enough for LUTs."""
     styles = {("stem", "weights"): "block", ("down2", "window"): "block", ("up", "row"): "block"}
     if find_board(board).uram:
-        styles |= {(name, "weights"): "ultra" for name in ("dilated", "depthwise", "head4")}
+        styles |= {(name, "weights"): "ultra" for name in ("dilated", "head4")}
+        styles |= {(name, "weights"): "shared" for name in ("depthwise", "head8")}
     plan = plan_for(ints, board, dsp=60)
     memories = [
         replace(x, style="dram" if x.frame_bytes else styles.get((x.layer, x.role), x.style))

@@ -9,7 +9,7 @@ from aeroyolo.errors import UserError
 from aeroyolo.extras import require
 from aeroyolo.files import PathLike
 from aeroyolo.fpga.folder import Folder, open_folder
-from aeroyolo.fpga.plan.cost import CHIP_RESOURCES
+from aeroyolo.fpga.plan.cost import CHIP_RESOURCES, whole
 
 
 def synthesise(folder: PathLike, *, layers: str | None = None) -> dict[str, Any]:
@@ -22,14 +22,16 @@ def synthesise(folder: PathLike, *, layers: str | None = None) -> dict[str, Any]
     from aeroyolo.fpga.synthesis import synthesise_parts
 
     chosen = _covering(design) if layers is None else _matching(design, layers.split(","))
-    parts = [part for part in design.probes.parts if part.layer in chosen]
+    parts = [part for part in design.probes.parts if any(map(part.share, chosen))]
     counts = list(synthesise_parts(design, parts))
     rows = [
         {
             "layer": row["layer"],
             "planned": {key: row[key] for key in CHIP_RESOURCES},
             "synthesised": {
-                key: sum(x[key] for p, x in zip(parts, counts, strict=True) if p.layer == row["layer"])
+                key: whole(
+                    sum(x[key] * p.share(row["layer"]) for p, x in zip(parts, counts, strict=True))
+                )
                 for key in CHIP_RESOURCES
             },
         }
@@ -44,7 +46,8 @@ def synthesise(folder: PathLike, *, layers: str | None = None) -> dict[str, Any]
         },
         "layers": rows,
         "parts": [
-            part.model_dump(include={"name", "kind", "layer"}) | {key: x[key] for key in CHIP_RESOURCES}
+            part.model_dump(include={"name", "kind", "layer"})
+            | {key: x[key] for key in CHIP_RESOURCES}
             for part, x in zip(parts, counts, strict=True)
         ],
     }

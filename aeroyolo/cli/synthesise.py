@@ -21,7 +21,10 @@ def command(
 def show(result: Result) -> Iterator[str]:
     keys = list(result["planned"])
     rows = [
-        (row.get("layer", "together"), *(f"{row['synthesised'][x]:,} / {row['planned'][x]:,}" for x in keys))
+        (
+            row.get("layer", "together"),
+            *(f"{row['synthesised'][x]:,} / {row['planned'][x]:,}" for x in keys),
+        )
         for row in (*result["layers"], result)
     ]
     yield from table([("Yosys / planned", *keys), *rows])

@@ -52,5 +52,5 @@ def _fold(stage: Stage, plan: Plan) -> None:
     elif stage.kind == kinds.UPSAMPLE:
         stage.set(ram_style=plan.memory(layer, "row").style)
     elif stage.kind in (kinds.MATRIX, kinds.DEPTHWISE):
-        style = plan.memory(layer, "weights").style
+        style = plan.memory(layer, "weights").style.replace("shared", "ultra")
         stage.set(ram_style=style, runtime_writeable_weights=int(style == "ultra"))

@@ -37,8 +37,13 @@ class Part(BaseModel):
     name: Name
     kind: str
     layer: str
+    other_layer: str | None = None  # that has half of it
     module: Name
     parameters: dict[Name, int | Annotated[str, Field(pattern=r"^[\w.]*$")]] = {}
+
+    def share(self, layer: str) -> float:
+        owners = [self.layer] if self.other_layer is None else [self.layer, self.other_layer]
+        return owners.count(layer) / len(owners)
 
     def settings(self) -> dict[str, str]:
         """The parameters as HDL has them."""

@@ -26,7 +26,7 @@ READ = (
 )
 SYNTHESISE = "synth_xilinx -family xcup -uram -noiopad -noclkbuf"
 # Yosys has another word for a ROM in LUTs than Vivado, and reads a parameter's text as a number.
-LUT_ROMS = "setattr -set rom_style \"logic\" a:rom_style=88'h" + b"distributed".hex()
+LUT_ROMS = 'setattr -set rom_style "logic" a:rom_style=88\'h' + b"distributed".hex()
 BLOCK_CELLS = {
     "RAMB18E2": ("bram18", 1),
     "RAMB36E2": ("bram18", 2),
@@ -61,7 +61,9 @@ def _run(folder: Folder, parts: Sequence[Part]) -> dict[str, dict[str, int]]:
             script += [" ".join([READ, "--top", part.module, *settings, *own])]
             script += [f"rename {part.module} {part.name}"]
         script += [LUT_ROMS]
-        script += [f"read_verilog -lib -specify +/xilinx/cells_{name}.v" for name in ("sim", "xtra")]
+        script += [
+            f"read_verilog -lib -specify +/xilinx/cells_{name}.v" for name in ("sim", "xtra")
+        ]
         script += [f"{SYNTHESISE} -run prepare:check", "tee -q -o /dev/stdout stat -json"]
         Path(scratch, "parts.ys").write_text("\n".join(script))
         run = subprocess.run(

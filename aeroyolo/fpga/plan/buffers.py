@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from aeroyolo.fpga.kernel import BEAT_BYTES, BURST_BYTES
-from aeroyolo.fpga.plan.memory import DMA_BITS, DMA_WORDS, Memory, dram_word_bytes, whole_bytes
+from aeroyolo.fpga.plan.memory import DMA_BITS, DMA_WORDS, Memory, dram_word_bytes
 from aeroyolo.fpga.plan.pace import pace, spare_pixels
 from aeroyolo.fpga.plan.schedule import Wait
 from aeroyolo.fpga.plan.shapes import Folding, Shape
@@ -39,7 +39,7 @@ def layer_memories(
 
 def _input_fifo(shape: Shape, folding: Folding, port: int, wait: Wait, period: int) -> Memory:
     source = shape.inputs[port]
-    bits, words = whole_bytes(folding.lanes * source.bits), source.channels // folding.lanes
+    bits, words = folding.lanes * source.bits, source.channels // folding.lanes
     frame_bytes = source.pixels * words * dram_word_bytes(bits)
     waits_long = wait.cycles >= 2 * period * BURST_BYTES / frame_bytes + DRAM_ROUND_TRIP
     # Half of the bus's rate is left for catching up.
@@ -64,6 +64,6 @@ def _matrix_memories(shape: Shape, folding: Folding) -> Iterator[Memory]:
     yield Memory(name, "weights", folding.pe * folding.simd * folding.weight_bits, own.pixel)
     yield Memory(name, "queue", folding.pe * shape.sum_bits, 1)
     if own.vectors:
-        yield Memory(name, "vectors", whole_bytes(bits), own.vectors * own.intake + SLACK_WORDS)
+        yield Memory(name, "vectors", bits, own.vectors * own.intake + SLACK_WORDS)
     if folding.pe < shape.output.channels:  # each vector is replayed for every group of outputs
         yield Memory(name, "replay", bits, max(2, 1 << (own.intake - 1).bit_length()))

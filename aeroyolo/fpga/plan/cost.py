@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from aeroyolo.fpga.plan.folding import count_dsp, products_per_dsp
-from aeroyolo.fpga.plan.memory import BLOCK_BYTES, Memory
+from aeroyolo.fpga.plan.memory import Memory
 from aeroyolo.fpga.plan.shapes import Folding, Shape
 
 CHIP_RESOURCES = ("memory_bytes", "bram18", "uram", "dsp", "lut")
 
-# LUTs of logic, fitted to what Yosys maps.
+# LUTs of logic, fitted to what Yosys maps, less its shift registers and accumulators in logic.
 CONTROL_LUTS, DMA_LUTS = 250, 600
 FIFO_LUTS, MEMORY_LUTS, WINDOW_LUTS, PLAIN_LUTS = 45, 15, 240, 15
-MATRIX_LUTS, LUTS_PER_PRODUCT, LUTS_PER_SUM = 40, 26, 30
+MATRIX_LUTS, LUTS_PER_PRODUCT = 60, 25
 REQUANTISER_LUTS, REQUANTISER_LANE_LUTS = 20, 70
 CONVERTER_LUTS, SERIALISER_LUTS_PER_BIT = 25, 3
 
@@ -33,6 +33,11 @@ def total(costs: Iterable[Cost]) -> Cost:
     return Cost(*map(sum, zip(*costs, strict=True)))
 
 
+def whole(count: float) -> float:
+    """As an int, unless it ends in a layer's half of a URAM."""
+    return int(count) if count == int(count) else count
+
+
 def memory_cost(memory: Memory) -> Cost:
     blocks, in_dram = memory.blocks, memory.style == "dram"
     luts = blocks.get("distributed", 0)
@@ -40,10 +45,13 @@ def memory_cost(memory: Memory) -> Cost:
         luts += 2 * DMA_LUTS
     elif memory.role != "queue":
         luts += FIFO_LUTS if memory.is_fifo else MEMORY_LUTS
-        if memory.style == "distributed" and memory.words > 64:  # to choose among the LUTs
-            luts += memory.bits * math.ceil(memory.words / 256)
+        luts += memory.bits * math.ceil((memory.pack - 1) / 3)
+        # To choose among the LUTs. A ROM's first 256 words have multiplexers of their own.
+        is_rom = memory.role in ("weights", "constants")
+        if memory.style == "distributed" and memory.words > (256 if is_rom else 64):
+            luts += memory.bits * math.ceil(memory.words / (1024 if is_rom else 256))
     return Cost(
-        memory_bytes=sum(count * BLOCK_BYTES[style] for style, count in blocks.items()),
+        memory_bytes=memory.bytes,
         bram18=blocks.get("block", 0),
         uram=blocks.get("ultra", 0),
         lut=luts,
@@ -63,7 +71,7 @@ def logic_cost(shape: Shape, folding: Folding, source_lanes: Sequence[int]) -> C
     if shape.has_matrix:
         products = products_per_dsp(shape, folding.weight_bits)
         slots = folding.simd * math.ceil(folding.pe / products) * products
-        luts += MATRIX_LUTS + LUTS_PER_PRODUCT * slots + LUTS_PER_SUM * folding.pe
+        luts += MATRIX_LUTS + LUTS_PER_PRODUCT * slots
         word = shape.vector if folding.whole_window else folding.lanes
         luts += _converter(word, folding.simd, shape.inputs[0].bits)
         luts += _converter(folding.pe, folding.out_lanes, shape.sum_bits)

@@ -9,8 +9,8 @@ from aeroyolo.errors import UserError
 from aeroyolo.fpga.boards import Board, find_board, parse_budget
 from aeroyolo.fpga.plan.cost import Cost
 
-# A fuller chip is hard to route at the planned clock. The share of LUTs is FINN's.
-DEFAULT_DSP_SHARE, LUT_SHARE = 0.5, 0.7
+# A fuller chip is hard to route at the planned clock. The other LUTs are also the shell's.
+DEFAULT_DSP_SHARE, LUT_SHARE = 0.5, 0.8
 DRAM_SHARE = 0.5  # of its peak, as reads and writes alternate
 MOST_DRAM_SKIPS = 8  # each is an AXI master, and a bank takes 15
 CLOCKS_MHZ = (10, 500)

@@ -9,7 +9,8 @@ from aeroyolo.fpga.kernel import BURST_BYTES
 Role = Literal[
     "weights", "constants", "window", "replay", "row", "input", "vectors", "queue", "dma"
 ]
-Style = Literal["distributed", "block", "ultra", "dram"]  # FINN's names for LUTs, BRAM and URAM
+# FINN's names for LUTs, BRAM and URAM; then half of a URAM, and the board's DRAM.
+Style = Literal["distributed", "block", "ultra", "shared", "dram"]
 
 KINDS: dict[Role, str] = {  # as the summary groups them
     "weights": "weights",
@@ -34,6 +35,8 @@ URAM_QUEUE_WORDS = 16  # behind FINN's FIFO in URAM
 DEEPEST_IN_LUTS = 1024
 DEEPEST_REPLAY_IN_LUTS = 256
 LEAST_FILL = 0.125  # of a block, below which it is not worth a try
+MOST_PACKED = 9
+URAM_BITS, SHARED_ROWS = 72, 2048
 DMA_BITS, DMA_WORDS = 128, 65
 
 
@@ -65,13 +68,26 @@ class Memory:
             filled = self.bits * self.words * self.copies / (8 * memory.bytes)
             if filled >= LEAST_FILL or not placed:
                 placed.append(memory)
+        if self.role == "weights" and self._shared_pack:
+            placed.append(replace(self, style="shared"))
         return placed + [replace(self, style="dram")] * bool(self.frame_bytes)
+
+    @property
+    def pack(self) -> int:
+        """The words in a row: narrow weights lie side by side in URAM, which has one width only."""
+        if self.style == "shared":
+            return self._shared_pack
+        if (self.role, self.style) != ("weights", "ultra"):
+            return 1
+        return min(
+            self._packs, key=lambda n: _tiles(self.words // n, self.bits * n, BLOCK_SHAPES["ultra"])
+        )
 
     @property
     def banks(self) -> list[int]:
         """FINN's FIFO is a power of two deep, or the sum of two where that saves whole blocks."""
         if not self.is_fifo:
-            return [self.words]
+            return [self.words // self.pack]
         needed = self.words - self._words_outside
         if self.style == "distributed":
             return [_power_of_two_from(needed)]
@@ -94,38 +110,47 @@ class Memory:
         return math.ceil(held / BURST_BYTES) + math.ceil(held / self.frame_bytes) + 4
 
     @property
-    def blocks(self) -> dict[Style, int]:
+    def blocks(self) -> dict[Style, float]:
+        if self.style == "shared":
+            return {"ultra": 0.5}
         if self.style == "dram":
             buffers = Memory(self.layer, "dma", DMA_BITS, DMA_WORDS, copies=2)
             return buffers.blocks
         if self.style == "distributed":
             return {"distributed": self.copies * self._luts}
         count = self.copies * sum(
-            _tiles(n, self.bits, BLOCK_SHAPES[self.style]) for n in self.banks
+            _tiles(n, self.bits * self.pack, BLOCK_SHAPES[self.style]) for n in self.banks
         )
         queue = self.bits if self.is_fifo and self.style == "ultra" else 0
         return {self.style: count, "distributed": queue}
 
     @property
     def bytes(self) -> int:
-        return sum(count * BLOCK_BYTES[style] for style, count in self.blocks.items())
+        return int(sum(count * BLOCK_BYTES[style] for style, count in self.blocks.items()))
+
+    @property
+    def _packs(self) -> list[int]:
+        return [n for n in range(1, MOST_PACKED + 1) if self.words % n == 0]
+
+    @property
+    def _shared_pack(self) -> int:
+        """0 if it does not fit half of a URAM."""
+        fitting = (n for n in self._packs if self.words // n <= SHARED_ROWS)
+        return next((n for n in fitting if n * self.bits <= URAM_BITS), 0)
 
     @property
     def _luts(self) -> int:
         if self.role == "queue" or (self.is_fifo and self.words <= SHIFT_WORDS):
             return self.bits
         if self.role in ("weights", "constants"):
-            return self.bits * math.ceil(self.words / LUT_ROM_WORDS)
+            # A bit of so few words that it equals another bit, or never changes, takes no LUT.
+            distinct = min(self.bits, 2 ** min(self.words, LUT_ROM_WORDS) - 2)
+            return distinct * math.ceil(self.words / LUT_ROM_WORDS)
         return 8 * _tiles(self.banks[0], self.bits, LUT_RAM_SHAPES)
 
     @property
     def _words_outside(self) -> int:
         return 1 + URAM_QUEUE_WORDS * (self.style == "ultra")
-
-
-def whole_bytes(bits: int) -> int:
-    """FINN pads each stream to whole bytes. In bits."""
-    return 8 * math.ceil(bits / 8)
 
 
 def dram_word_bytes(bits: int) -> int:

@@ -16,10 +16,11 @@ class Plan:
     shapes: dict[str, Shape]
     foldings: dict[str, Folding]
     memories: tuple[Memory, ...]
+    pause: float  # between frames, that the FIFOs' depths count on
 
     @cached_property
     def cycles(self) -> int:
-        return frame_cycles(self.shapes, self.foldings)
+        return frame_cycles(self.shapes, self.foldings, self.pause)
 
     @property
     def fps(self) -> float:

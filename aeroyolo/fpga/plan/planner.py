@@ -27,6 +27,9 @@ Foldings = Mapping[str, Sequence[Folding]]
 CLOSE_ENOUGH = 1.01  # the search ends when it knows the least cycles within this factor
 SLOWEST = 32  # times the cycles that the DSPs allow; going slower frees nothing more
 RETRIES = (1, 1.02, 1.06, 1.15, 1.35, 2, 4)  # when a blend of choices fits and no whole one does
+# FINN's sliding window takes nothing of a frame until it has given all of the last, so a row waits
+# before each. A short pause between frames saves most of those rows, where memory is short.
+PAUSES = (0, 0.02)
 
 
 class Option(NamedTuple):
@@ -40,6 +43,7 @@ class Planner:
     shapes: dict[str, Shape]
     limits: Limits
     losses: Losses = field(default_factory=dict)  # layers that are not here keep their bits
+    pause: float = 0
 
     @property
     def least_cycles(self) -> int:
@@ -69,14 +73,22 @@ class Planner:
         return next(filter(None, map(self.at, tries)), None)
 
     def may_fit(self, cycles: int) -> bool:
-        foldings = foldings_for(self.shapes, cycles)
-        return bool(foldings and _choices(self._groups(foldings)).may_fit(self.limits.at(cycles)))
+        return any(
+            _choices(planner._groups(foldings)).may_fit(self.limits.at(cycles))
+            for planner, foldings in self._attempts(cycles)
+        )
 
     def at(self, cycles: int) -> Plan | None:
         """The cheapest plan that takes at most `cycles` a frame."""
-        foldings = foldings_for(self.shapes, cycles)
-        if foldings is None:
-            return None
+        plans = (planner._settle(foldings, cycles) for planner, foldings in self._attempts(cycles))
+        return next(filter(None, plans), None)
+
+    def _attempts(self, cycles: int) -> Iterator[tuple["Planner", Foldings]]:
+        for pause in PAUSES:
+            if foldings := foldings_for(self.shapes, int(cycles / (1 + pause))):
+                yield replace(self, pause=pause), foldings
+
+    def _settle(self, foldings: Foldings, cycles: int) -> Plan | None:
         limits = self.limits.at(cycles)
         for _ in range(2):
             rough = self._solve(foldings, limits)
@@ -94,16 +106,15 @@ class Planner:
 
     def nearest(self, cycles: int) -> Plan | None:
         """The plan that is least over the limits."""
-        foldings = foldings_for(self.shapes, cycles)
-        if foldings is None:
-            return None
-        rough = self._nearest(foldings, self.limits.at(cycles))
-        return replace(self, losses={}).place(rough.foldings)
+        for planner, foldings in reversed(list(self._attempts(cycles))):
+            rough = planner._nearest(foldings, self.limits.at(cycles))
+            return replace(planner, losses={}).place(rough.foldings)
+        return None
 
     def place(self, foldings: Mapping[str, Folding]) -> Plan:
         """Given foldings, with their memories where they pass the limits least."""
         exact = {name: [folding] for name, folding in foldings.items()}
-        limits = self.limits.at(frame_cycles(self.shapes, foldings))
+        limits = self.limits.at(frame_cycles(self.shapes, foldings, self.pause))
         return self._solve(exact, limits) or self._nearest(exact, limits)
 
     def _solve(self, foldings: Foldings, limits: Cost) -> Plan | None:
@@ -119,13 +130,17 @@ class Planner:
     def _plan(self, groups: Sequence[Sequence[Option]], chosen: Sequence[int]) -> Plan:
         options = [group[index] for group, index in zip(groups, chosen, strict=True)]
         foldings = {name: x for option in options for name, x in option.foldings.items()}
-        memories = tuple(memory for option in options for memory in option.memories)
-        return Plan(self.limits, self.shapes, foldings, memories)
+        memories = [memory for option in options for memory in option.memories]
+        sharing = [index for index, memory in enumerate(memories) if memory.style == "shared"]
+        if len(sharing) % 2:  # the last has no partner
+            memories[sharing[-1]] = replace(memories[sharing[-1]], style="ultra")
+        return Plan(self.limits, self.shapes, foldings, tuple(memories), self.pause)
 
     def _groups(self, foldings: Foldings) -> list[list[Option]]:
         """A layer's memories depend on its folding, so they are one group, unless that is fixed."""
         likely = {name: own[0] for name, own in foldings.items()}
-        period, waiting = frame_cycles(self.shapes, likely), waits(self.shapes, likely)
+        period = frame_cycles(self.shapes, likely, self.pause)
+        waiting = waits(self.shapes, likely, self.pause)
         groups = []
         for name, shape in self.shapes.items():
             lanes = [likely[source].out_lanes for source in shape.layer.inputs]
@@ -148,7 +163,8 @@ class Planner:
                 yield replace(folding, weight_bits=bits), loss
 
     def _placements(self, memory: Memory) -> list[Option]:
-        barred = {"ultra": not self.limits.board.uram, "dram": self.limits.on_chip}
+        no_uram = not self.limits.board.uram
+        barred = {"ultra": no_uram, "shared": no_uram, "dram": self.limits.on_chip}
         placed = [x for x in memory.placements() if not barred.get(x.style)]
         return [Option(memory_cost(x), {}, (x,)) for x in placed]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from aeroyolo.fpga.plan.cost import CHIP_RESOURCES, Cost
+from aeroyolo.fpga.plan.cost import CHIP_RESOURCES, Cost, whole
 from aeroyolo.fpga.plan.fitting import with_bits
 from aeroyolo.fpga.plan.memory import BLOCK_BYTES, KINDS, Memory
 from aeroyolo.fpga.plan.pace import pace
@@ -30,7 +30,7 @@ def summarise(plan: Plan, card: ModelCard) -> dict[str, Any]:
         "budget_bytes": limits.budget_bytes,
         "dsp_limit": limits.dsp,
         **_resources(cost),
-        "lut_ram_bytes": luts * BLOCK_BYTES["distributed"],
+        "lut_ram_bytes": int(luts) * BLOCK_BYTES["distributed"],
         "memory_by_kind": _by_kind(plan.memories),
         "fits_budget": "memory_bytes" not in plan.excess,
         "fits_board": not plan.excess.keys() - {"memory_bytes"},
@@ -54,11 +54,15 @@ def _trade_offs(plan: Plan) -> Iterator[dict[str, Any]]:
     planner = Planner(with_bits(plan.shapes, plan.weight_bits), plan.limits)
     for other in (plan, *(planner.at(int(plan.cycles * factor)) for factor in SLOWDOWNS)):
         if other:
-            yield {"fps": other.fps, **_resources(other.cost), "dram_skips": int(other.cost.dram_skips)}
+            yield {
+                "fps": other.fps,
+                **_resources(other.cost),
+                "dram_skips": int(other.cost.dram_skips),
+            }
 
 
-def _resources(cost: Cost) -> dict[str, int]:
-    return {name: int(getattr(cost, name)) for name in CHIP_RESOURCES}
+def _resources(cost: Cost) -> dict[str, float]:
+    return {name: whole(getattr(cost, name)) for name in CHIP_RESOURCES}
 
 
 def _layer_row(plan: Plan, name: str) -> dict[str, Any]:

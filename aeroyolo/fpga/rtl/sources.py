@@ -16,10 +16,7 @@ FINN_LIBRARY = Path(finn.__path__[0], "finn-rtllib")
 SHELL_FILES = [
     FINN_LIBRARY / "fifo/hdl/fifo.sv",
     FINN_LIBRARY / "dwc/hdl/vpc.sv",
-    *(
-        HDL_FOLDER / f"ay_{name}.sv"
-        for name in ("counter", "weights", "bursts", "reader", "writer", "dram_fifo", "control")
-    ),
+    *sorted(HDL_FOLDER.glob("*.sv")),
 ]
 UNUSED = ("fifo_gauge.sv", "mvu_vvu_8sx9_dsp58.sv")  # for FINN's own simulator, and for Versal
 
@@ -67,6 +64,8 @@ def generate_sources(dataflow: Dataflow, clock_mhz: float) -> dict[str, str]:
             if stage.kind == kinds.MATRIX:  # FINN takes minutes over what `tables` does at once
                 stage.op.generate_params = lambda *_: None
             stage.op.generate_hdl(dataflow.model, dataflow.board.part, 1000 / clock_mhz)
+            if stage.kind == kinds.FIFO:
+                _drop_padding(Path(scratch, f"{stage.name}.v"), stage.op.get_instream_width())
             paths += map(Path, stage.op.get_rtl_file_list(abspath=True))
             del stage.op.onnx_node.attribute[len(before) :]  # they name the scratch folder
         files = {path.name: path for path in paths if path.name not in UNUSED}
@@ -74,10 +73,25 @@ def generate_sources(dataflow: Dataflow, clock_mhz: float) -> dict[str, str]:
         return {name: read_source(files[name]) for name in names}
 
 
+def _drop_padding(wrapper: Path, bits: int) -> None:
+    """FINN's FIFO would store the bits that pad a stream to whole bytes."""
+    changes = [
+        (r"DATA_WIDTH\(\d+\)", f"DATA_WIDTH({bits})"),
+        (r"(dat\((in|out)0_V_TDATA)\)", rf"\1[{bits - 1}:0])"),
+    ]
+    if bits % 8:
+        changes.append((r"endmodule", f"assign out0_V_TDATA[{bits | 7}:{bits}] = 0;\nendmodule"))
+    wrapper.write_text(_changed(wrapper, wrapper.read_text(), changes))
+
+
 def read_source(path: Path) -> str:
     # The standard allows this directive only outside modules, and Yosys insists.
     text = re.sub(r"`default_nettype \w+", "", path.read_text(encoding="utf-8"))
-    for pattern, replacement in PATCHES.get(path.name, ()):
+    return _changed(path, text, PATCHES.get(path.name, []))
+
+
+def _changed(path: Path, text: str, changes: list[tuple[str, str]]) -> str:
+    for pattern, replacement in changes:
         text, count = re.subn(pattern, replacement, text, flags=re.DOTALL)
         if not count:
             raise RuntimeError(f"{path} is not as in the finn-plus that aeroyolo was made for.")

@@ -1,0 +1,98 @@
+"""The memories that stream weights and the requantisers' constants, and their contents."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from aeroyolo.export.reference import weight_matrix
+from aeroyolo.fpga import stage as kinds
+from aeroyolo.fpga.convert import Dataflow
+from aeroyolo.fpga.plan.memory import SHARED_ROWS, URAM_BITS, Memory
+from aeroyolo.fpga.plan.plan import Plan
+from aeroyolo.fpga.probes import STREAMER, Part
+from aeroyolo.fpga.stage import Stage
+
+TABLE_PORTS = {kinds.MATRIX: "in1_V", kinds.DEPTHWISE: "in1_V", kinds.REQUANT: "s_params_V"}
+
+
+@dataclass(frozen=True)
+class Streamer:
+    part: Part
+    streams: dict[str, int]  # by name, the bits of each that it makes
+    rows: np.ndarray  # uint8 (rows, bytes), the lowest byte first
+    file: str = ""  # none in URAM, which a bitstream cannot fill on these boards
+
+    def hex_lines(self) -> bytes:
+        """For $readmemh."""
+        (bits,) = self.streams.values()
+        text = np.frombuffer(self.rows[:, ::-1].tobytes().hex().encode(), np.uint8)
+        digits = text.reshape(len(self.rows), -1)[:, -math.ceil(bits / 4) :]
+        return np.pad(digits, ((0, 0), (0, 1)), constant_values=ord("\n")).tobytes()
+
+    def host_words(self) -> bytes:
+        """Each row as a whole number of 32-bit words."""
+        return np.pad(self.rows, ((0, 0), (0, -self.rows.shape[1] % 4))).tobytes()
+
+
+def table_stream(stage: Stage) -> str:
+    return f"{stage.name}_table"
+
+
+def list_streamers(dataflow: Dataflow, plan: Plan) -> list[Streamer]:
+    own, sharing = [], []
+    for stage in dataflow.stages:
+        if stage.kind in TABLE_PORTS:
+            role = "constants" if stage.kind == kinds.REQUANT else "weights"
+            memory = plan.memory(stage.layer.name, role)
+            streamer = _streamer(table_stream(stage), memory, _rows(dataflow, stage, memory))
+            (sharing if memory.style == "shared" else own).append(streamer)
+    return own + [_pair(a, b) for a, b in zip(sharing[::2], sharing[1::2], strict=True)]
+
+
+def _streamer(name: str, memory: Memory, rows: np.ndarray) -> Streamer:
+    file = "" if memory.style == "ultra" else f"{name}.mem"
+    shape = {"WIDTH": memory.bits, "ROWS": len(rows), "PACK": memory.pack}
+    parameters = {**shape, "STYLE": memory.style, "FILE": file}
+    part = Part(
+        name=name, kind=STREAMER, layer=memory.layer, module="ay_weights", parameters=parameters
+    )
+    return Streamer(part, {name: memory.bits}, rows, file)
+
+
+def _pair(a: Streamer, b: Streamer) -> Streamer:
+    rows = np.zeros((SHARED_ROWS + len(b.rows), URAM_BITS // 8), np.uint8)
+    rows[: len(a.rows), : a.rows.shape[1]] = a.rows
+    rows[SHARED_ROWS:, : b.rows.shape[1]] = b.rows
+    part = Part(
+        name=a.part.name,
+        kind="WeightPair",
+        layer=a.part.layer,
+        other_layer=b.part.layer,
+        module="ay_weight_pair",
+        parameters={
+            f"{side}_{key}": streamer.part.parameters[key]
+            for side, streamer in (("A", a), ("B", b))
+            for key in ("WIDTH", "ROWS", "PACK")
+        },
+    )
+    return Streamer(part, a.streams | b.streams, rows)
+
+
+def _rows(dataflow: Dataflow, stage: Stage, memory: Memory) -> np.ndarray:
+    if stage.kind == kinds.REQUANT:
+        # FINN's own integers and layout. An add's are the same in every channel.
+        info = stage.op._derive_decoupled_widths(dataflow.model, dataflow.board.part)
+        size = math.ceil(memory.bits / 8)
+        packed = [word.to_bytes(size, "little") for word in stage.op._pack_param_words(info)]
+        return np.frombuffer(b"".join(packed[: memory.words]), np.uint8).reshape(-1, size)
+    matrix = weight_matrix(dataflow.ints, stage.layer).astype(np.int8)
+    if stage.kind == kinds.DEPTHWISE:  # for each group of channels, each tap
+        values = matrix.reshape(len(matrix), -1, stage["PE"]).swapaxes(0, 1)
+    else:  # for each group of outputs, each group of inputs
+        tiles = matrix.reshape(-1, stage["SIMD"], stage["MH"] // stage["PE"], stage["PE"])
+        values = tiles.transpose(2, 0, 3, 1)
+    values = values.reshape(memory.words // memory.pack, -1, 1).view(np.uint8)
+    bits = dataflow.ints.convs[stage.layer.name].bits
+    columns = np.unpackbits(values, axis=2, count=bits, bitorder="little")
+    return np.packbits(columns.reshape(len(values), -1), axis=1, bitorder="little")
