@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -9,15 +10,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from synthetic import random_frame, random_integer_graph
+from synthetic import plan_for, random_frame, random_integer_graph
 
+from aeroyolo import api
 from aeroyolo.errors import UserError
 from aeroyolo.export.integer_graph import IntegerConv
 from aeroyolo.export.reference import IntegerReference
 from aeroyolo.export.requant import settle_dead_channels
 from aeroyolo.fpga import convert
 from aeroyolo.fpga.boards import find_board
-from aeroyolo.fpga.design import build_design, summarise, write_design
+from aeroyolo.fpga.convert import Dataflow
+from aeroyolo.fpga.design import write_design
+from aeroyolo.fpga.folded import apply_plan
+from aeroyolo.fpga.folder import open_folder
 from aeroyolo.fpga.layer_check import check_layers, compare_layers
 from aeroyolo.model.graph import Graph
 from aeroyolo.model.scope import Scope
@@ -40,8 +45,19 @@ def ints():
 
 
 @pytest.fixture(scope="module")
-def design(ints):
-    return build_design(ints, KV260, dsp=500)
+def plan(ints):
+    return plan_for(ints, "ZCU104", fps=500)
+
+
+@pytest.fixture(scope="module")
+def dataflow(ints, plan):
+    return folded(ints, plan)
+
+
+def folded(ints, plan):
+    dataflow = Dataflow(ints, plan.limits.board)
+    apply_plan(dataflow, plan)
+    return dataflow
 
 
 def small_network(ints, name="conv", activation="relu"):
@@ -60,10 +76,10 @@ def small_network(ints, name="conv", activation="relu"):
     return replace(ints, graph=Graph(tuple(scope.layers)), convs=convs, scales=scales)
 
 
-def test_every_layer_matches_the_reference(ints, design):
-    result = compare_layers(design.dataflow, IntegerReference(ints).trace(FRAME))
+def test_every_layer_matches_the_reference(ints, dataflow):
+    result = compare_layers(dataflow, IntegerReference(ints).trace(FRAME))
     assert result["passed"], result
-    assert result["layers"] == len(design.dataflow.model.graph.node)
+    assert result["layers"] == len(dataflow.model.graph.node)
     assert result["constant_layers"] == []
 
 
@@ -75,7 +91,7 @@ def test_a_network_with_max_pools_and_depthwise_convolutions_matches_too():
 
 def test_a_corrupted_weight_fails_the_check(ints):
     ints = small_network(ints)
-    dataflow = build_design(ints, U250).dataflow
+    dataflow = Dataflow(ints, U250)
     name = f"{dataflow.tensors['conv']}_weights"
     weights = dataflow.model.get_initializer(name).copy()
     weights[5, 3] += 1
@@ -85,12 +101,12 @@ def test_a_corrupted_weight_fails_the_check(ints):
     assert result["worst_layer"].startswith("conv (MVAU")
 
 
-def test_finn_derives_the_same_integers(design):
-    stages = [stage for stage in design.dataflow.stages if stage.kind == "Requant"]
-    assert len(stages) == len(design.dataflow.requantisers)
+def test_finn_derives_the_same_integers(dataflow):
+    stages = [stage for stage in dataflow.stages if stage.kind == "Requant"]
+    assert len(stages) == len(dataflow.requantisers)
     for stage in stages:
-        ours = design.dataflow.requantisers[stage.layer.name]
-        theirs = stage.op._derive_decoupled_widths(design.dataflow.model, KV260.part)
+        ours = dataflow.requantisers[stage.layer.name]
+        theirs = stage.op._derive_decoupled_widths(dataflow.model, KV260.part)
         assert stage.op.onnx_node.op_type == "Requant_rtl"
         assert stage["mem_mode"] == "internal_decoupled"
         assert stage["inputDataType"] == f"INT{theirs['x_width']}"
@@ -106,12 +122,12 @@ def test_finn_derives_the_same_integers(design):
 
 @pytest.mark.parametrize("name", ["el-yolov5p", "lai-yolov5p"])
 def test_the_graph_is_sorted_and_its_streams_agree(name):
-    design = build_design(random_integer_graph(name, SIZE), KV260, dsp=500)
-    assert summarise(design, 10**6)["dsp"] <= 500
-    graph = design.dataflow.model.graph
+    ints = random_integer_graph(name, SIZE)
+    dataflow = folded(ints, plan_for(ints, fps=1000))
+    graph = dataflow.model.graph
     streams = {graph.input[0].name: ("UINT7", None)}
     constants = {tensor.name for tensor in graph.initializer}
-    for stage in design.dataflow.stages:
+    for stage in dataflow.stages:
         op = stage.op
         for port, name in enumerate(op.onnx_node.input):
             if name not in constants:
@@ -123,46 +139,26 @@ def test_the_graph_is_sorted_and_its_streams_agree(name):
     assert set(streams) == {output.name for output in graph.output}
 
 
-def test_the_counts_are_honest(ints, design):
-    summary = summarise(design, budget_bytes=10**6)
-    matrices = [stage for stage in design.dataflow.stages if stage.kind == "MVAU"]
-    lanes = sum(stage["PE"] for stage in design.dataflow.stages if stage.kind == "Requant")
-    assert summary["dsp"] == lanes + sum(m["SIMD"] * ((m["PE"] + 1) // 2) for m in matrices)
-    assert 300 < summary["dsp"] <= 500
-    products = sum(
-        ints.convs[layer.name].weight.size * np.prod(layer.shape(SIZE)[:2])
-        for layer in ints.graph.convolutions
+def test_finn_builds_what_was_planned(ints, plan, dataflow):
+    stages = {(stage.layer.name, stage.kind): stage for stage in dataflow.stages}
+    for memory in plan.memories:
+        if memory.role == "window" and not plan.foldings[memory.layer].whole_window:
+            window = stages[memory.layer, "ConvolutionInputGenerator"]
+            assert (window.op.get_buffer_depth(), window["ram_style"]) == (
+                memory.words,
+                memory.style,
+            )
+            assert window.op.get_instream_width() == memory.bits
+        elif memory.role == "weights":
+            matrix = stages[memory.layer, "MVAU"].op
+            assert (matrix.calc_wmem(), matrix.get_instream_width(1)) == (memory.words, memory.bits)
+    built = [x for x in dataflow.stages if x.kind == "StreamingFIFO"]
+    planned = [x for x in plan.memories if x.role in ("input", "vectors") and x.style != "dram"]
+    assert sorted((x.layer.name, x["depth"], x.op.get_instream_width()) for x in built) == sorted(
+        (x.layer, x.depth, x.bits) for x in planned
     )
-    assert 0.5 < products / (2 * summary["dsp"] * summary["cycles_per_frame"]) < 1
-    assert summary["latency_cycles"] > summary["cycles_per_frame"]
-
-    by_kind = summary["memory_by_kind"]
-    assert min(by_kind.values()) > 0
-    assert by_kind["weights"] >= sum(conv.weight.size for conv in ints.convs.values())
-    blocks = summary["bram18"] * 2304 + summary["uram"] * 36864 + summary["lut_ram_bytes"]
-    by_layer = sum(row["memory_bytes"] for row in summary["layers"])
-    assert summary["memory_bytes"] == blocks == by_layer == sum(by_kind.values())
-    assert not summary["fits_budget"]
-    in_uram = [stage for stage in matrices if stage["ram_style"] == "ultra"]
-    assert in_uram and all(stage["runtime_writeable_weights"] for stage in in_uram)
-
-
-def test_finn_would_build_the_fifos_that_were_counted(design):
-    fifos = [stage for stage in design.dataflow.stages if stage.kind == "StreamingFIFO"]
-    assert len(fifos) >= 25  # one for each add and concat
-    for fifo in fifos:
-        (memory,) = design.memories[fifo.name]
-        assert (fifo["depth"], fifo.op.get_instream_width_padded()) == (memory.words, memory.bits)
-        assert fifo.op.resolve_ram_style() == (memory.style if memory.words > 33 else "srl")
-
-
-def test_a_sliding_window_holds_the_rows_that_its_kernel_spans(design):
-    windows = [s for s in design.dataflow.stages if s.kind == "ConvolutionInputGenerator"]
-    assert len(windows) > 20
-    for stage in windows:
-        rows = (stage.layer.kernel - 1) * stage.layer.dilation
-        bits = rows * stage["IFMDim"][1] * stage["IFMChannels"] * 7
-        assert sum(m.bits * m.words * m.copies for m in design.memories[stage.name]) >= bits
+    assert all(x.depth >= x.words for x in planned)
+    assert all(x.op.onnx_node.op_type.endswith("_rtl") for x in dataflow.stages)
 
 
 def test_the_folder_suits_stock_qonnx_and_holds_no_layer_names(ints, tmp_path):
@@ -171,11 +167,14 @@ def test_the_folder_suits_stock_qonnx_and_holds_no_layer_names(ints, tmp_path):
     from qonnx.transformation.infer_shapes import InferShapes
 
     name = "../odd name; $x"
-    summary = write_design(small_network(ints, name), tmp_path, replace(KV260, dsp=10), 10**7, 40)
+    ints = small_network(ints, name)
+    summary = write_design(ints, plan_for(ints, dsp=40), tmp_path)
     assert json.loads((tmp_path / "design.json").read_text()) == summary
-    assert (summary["fits_budget"], summary["fits_board"]) == (True, False)
     assert name in {row["layer"] for row in summary["layers"]}
-    assert b"odd name" not in (tmp_path / "finn.onnx").read_bytes()
+    for path in (*tmp_path.glob("*/*"), tmp_path / "finn.onnx"):
+        assert (
+            b"odd name" not in path.read_bytes() and str(tmp_path).encode() not in path.read_bytes()
+        )
 
     saved = ModelWrapper(str(tmp_path / "finn.onnx"))
     inferred = saved.transform(InferShapes()).transform(InferDataTypes())
@@ -186,21 +185,47 @@ def test_the_folder_suits_stock_qonnx_and_holds_no_layer_names(ints, tmp_path):
 
 
 def test_what_cannot_be_built_is_refused(ints, monkeypatch):
-    with pytest.raises(UserError, match="at least 4 DSPs"):
-        build_design(small_network(ints), U250, dsp=3)
+    with pytest.raises(UserError, match="DSPs, which is . over 3"):
+        plan_for(small_network(ints), dsp=3)
     with pytest.raises(UserError, match="max-pool of values that can be negative"):
-        build_design(small_network(ints, activation="none"), U250)
+        Dataflow(small_network(ints, activation="none"), U250)
     monkeypatch.setattr(convert.pool.InferPool, "apply", lambda _, model: (model, False))
     with pytest.raises(RuntimeError, match="not hardware layers: MaxPoolNHWC"):
-        build_design(small_network(ints), U250)
+        Dataflow(small_network(ints), U250)
+
+
+def test_an_export_replaces_its_own_files_and_no_others(ints, tmp_path):
+    ints = small_network(ints)
+    plan = plan_for(ints, dsp=40)
+    (tmp_path / "scripts").mkdir()
+    with pytest.raises(UserError, match="scripts is not aeroyolo's"):
+        write_design(ints, plan, tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["scripts"]
+    (tmp_path / "scripts").rename(tmp_path / "mine")
+    first = write_design(ints, plan, tmp_path)["kernel"]
+    second = write_design(ints, plan_for(ints, dsp=400), tmp_path)["kernel"]
+    assert first["signature"] != second["signature"] and (tmp_path / "mine").exists()
+    names = {path.name for path in (tmp_path / "rtl").iterdir()}
+    assert names == {*second["sources"], *second["memories"]}
+
+
+def test_a_folder_without_rtl_still_predicts_and_can_be_upgraded(fpga_folder, tmp_path):
+    shutil.copy(fpga_folder / "integer_graph.onnx", tmp_path)
+    (tmp_path / "design.json").write_text('{"format_version": 1}')
+    frame = random_frame((64, 32))
+    before = api.Detector(tmp_path).runner(frame)
+    with pytest.raises(UserError, match="export .* --to fpga"):
+        api.simulate(tmp_path)
+    api.export(tmp_path, "fpga", tmp_path, dsp=60, bitstream=False)
+    assert open_folder(tmp_path).kernel.sources
+    np.testing.assert_array_equal(before[0], api.Detector(tmp_path).runner(frame)[0])
 
 
 def test_a_run_is_silent_and_leaves_only_its_folder(tmp_path):
     script = (
-        "from pathlib import Path; from synthetic import random_integer_graph\n"
-        "from aeroyolo.fpga import boards, design\n"
-        "ints = random_integer_graph('yolov5n', 32)\n"
-        "design.write_design(ints, Path('out'), boards.find_board('u250'), 10**7)"
+        "from pathlib import Path; from synthetic import plan_for, tiny_graph\n"
+        "from aeroyolo.fpga.design import write_design\n"
+        "write_design(tiny_graph(), plan_for(tiny_graph()), Path('out'))"
     )
     places = {"HOME": str(tmp_path), "TMPDIR": str(tmp_path)}
     environment = os.environ | places | {"PYTHONPATH": str(Path(__file__).parent)}
@@ -209,4 +234,5 @@ def test_a_run_is_silent_and_leaves_only_its_folder(tmp_path):
         [sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True
     )
     assert (run.returncode, run.stdout, run.stderr) == (0, b"", b"")
-    assert sorted(path.name for path in tmp_path.rglob("*")) == ["design.json", "finn.onnx", "out"]
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    assert not list(tmp_path.glob("out/.*"))

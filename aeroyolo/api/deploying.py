@@ -4,7 +4,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from typing_extensions import Unpack
+
 from aeroyolo import defaults
+from aeroyolo.api.board_bits import must_lower_bits
 from aeroyolo.api.evaluating import evaluate
 from aeroyolo.api.exporting import export
 from aeroyolo.api.jobs import FILE_NAMES, refuse_replacing, set_aside
@@ -20,8 +23,8 @@ from aeroyolo.errors import UserError
 from aeroyolo.export.limits import fpga_obstacle
 from aeroyolo.extras import EXTRAS, require
 from aeroyolo.files import PathLike, writable_folder
-from aeroyolo.fpga.boards import find_board, parse_budget
-from aeroyolo.fpga.folder import DESIGN_FILE, GRAPH_FILE
+from aeroyolo.fpga.folder import DESIGN_FILE, GRAPH_FILE, WEIGHTS_FILE
+from aeroyolo.fpga.plan.limits import LimitOptions, read_limits
 from aeroyolo.launch import world_size
 from aeroyolo.model.checkpoint import LIFTED
 from aeroyolo.model.start import plan_start
@@ -59,9 +62,9 @@ def deploy(
     alpha: float | None = None,
     bits: BitsLike | None = None,
     board: str | None = None,
-    budget: str | int = defaults.BUDGET,
     size: SizeLike | None = None,
     seed: int = 0,
+    **limits: Unpack[LimitOptions],
 ) -> dict[str, Any]:
     """Train, quantise, export to every target, score, time and write `out/report.html`.
 
@@ -69,7 +72,8 @@ def deploy(
     the dataset's classes or has SiLU where `board` is given, or if `weights`, `activation` or
     `alpha` is given. `minutes` bounds training and QAT together. A second call continues, and
     redoes only the steps whose inputs have changed. If a target fails, the other steps
-    still run and the error is raised after the report.
+    still run and the error is raised after the report. `limits` are as for `plan`; only for a given
+    `board` are weight bits lowered, and the bitstream built where AMD's tools are installed.
     """
     require("train")
     if world_size() > 1:
@@ -81,10 +85,7 @@ def deploy(
     if trained and board and not activation and any(x.activation == "silu" for x in trained.graph):
         activation = "relu"
     choices: dict[str, Any] = {"activation": activation, "alpha": alpha}
-    fpga_options = {
-        "board": find_board(board or defaults.BOARD).name,
-        "budget": parse_budget(budget),
-    }
+    target = read_limits(board or defaults.BOARD, **limits)
     size = None if size is None else parse_size(size)
     start = plan_start(network, ["any"], weights=given, size=size, **choices)
     own_bits = trained.training.get(LIFTED) if trained else None
@@ -103,13 +104,25 @@ def deploy(
     if trained and (not trains or not minutes):
         dataset = dataset.with_classes(trained.card.classes)
     check_amount("minutes", minutes, zero=not trains)
+    form: dict[str, Any] = {"bits": chosen_bits, "seed": seed}
+    if "fpga" not in skipped:
+        final = plan_start(network, dataset.classes, weights=given, size=size, **choices)
+        may_lower = board is not None and bits is None
+        try:
+            if must_lower_bits(final.graph, final.card.size, chosen_bits, target, may_lower):
+                form |= {"bits": None, "size": final.card.size, **target.options()}
+        except UserError as refusal:
+            if board is not None:
+                raise
+            skipped["fpga"] = str(refusal)
+            say(f"Skipping fpga. {refusal}")
     train_key, val_key = dataset.fingerprint("train"), dataset.fingerprint("val")
     folder = writable_folder(out)
     paths = {key: folder / name for key, name in OUTPUT_NAMES.items()}
     refuse_replacing(
         (model, weights), [paths[key] for key in FILE_NAMES if trains or key != "float"]
     )
-    absent = [key for key, target in TARGET_OF_OUTPUT.items() if target in skipped]
+    absent = [key for key, name in TARGET_OF_OUTPUT.items() if name in skipped]
     for key in absent:
         set_aside(paths[key])  # it may be another model's
 
@@ -127,7 +140,8 @@ def deploy(
         paths["float"] = Path(model)
     if trained and knows and start.reactivated:
         paths["silu"] = Path(model)
-    form: dict[str, Any] = {"minutes": minutes, "bits": chosen_bits, "seed": seed}
+    form["minutes"] = minutes
+    fpga_options = target.options() | {"bitstream": board is not None}
     steps += [
         Step(
             "quantize",
@@ -203,9 +217,11 @@ def _export_steps(
             step("tensorrt", "Build the TensorRT engine", onnx, [engine, card_path(engine)])
         )
     if "fpga" not in skipped:
-        written = [paths["fpga"] / name for name in (FOLDER_MODEL, GRAPH_FILE, DESIGN_FILE)]
+        written = [
+            paths["fpga"] / name for name in (FOLDER_MODEL, GRAPH_FILE, WEIGHTS_FILE, DESIGN_FILE)
+        ]
         steps += [
-            step("fpga", "Convert to FINN's hardware layers", onnx, written, **fpga_options),
+            step("fpga", "Plan the accelerator and write its RTL", onnx, written, **fpga_options),
             Step(
                 "fpga_check",
                 "Check FINN's layers against the reference",

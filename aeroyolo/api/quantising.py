@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from typing_extensions import Unpack
 
 from aeroyolo import defaults
+from aeroyolo.api.board_bits import lowered_bits, must_lower_bits
 from aeroyolo.api.jobs import FILE_NAMES, Job, refuse_replacing, validation_scores
 from aeroyolo.api.training import train_into
 from aeroyolo.data.dataset import Dataset
@@ -17,11 +19,12 @@ from aeroyolo.errors import UserError
 from aeroyolo.export.limits import require_fpga_support
 from aeroyolo.extras import require
 from aeroyolo.files import PathLike, file_hash, value_hash, writable_folder, write_json
-from aeroyolo.fpga.boards import find_board
-from aeroyolo.model.checkpoint import LIFTED
+from aeroyolo.fpga.plan.limits import LimitOptions, read_limits
+from aeroyolo.model.checkpoint import LIFTED, Checkpoint
 from aeroyolo.model.load import load_checkpoint
 from aeroyolo.model.start import plan_start
 from aeroyolo.quant.weights import BitsLike, layer_bits
+from aeroyolo.runtime.card import SizeLike
 from aeroyolo.runtime.starters import locate
 from aeroyolo.train.budget import Budget, check_amount
 from aeroyolo.train.run import Run
@@ -41,15 +44,18 @@ def quantize(
     epochs: float | None = None,
     bits: BitsLike | None = None,
     board: str | None = None,
+    size: SizeLike | None = None,
     score: bool = True,
     cache_gb: float = defaults.CACHE_GB,
     seed: int = 0,
+    **limits: Unpack[LimitOptions],
 ) -> dict[str, Any]:
     """Calibrate into `out/calibrated.safetensors`, then run QAT into `out/int8.safetensors`.
 
     Calibration always finishes; `minutes=0` does no more. `bits` sets layers' weight bits.
-    For a `board`, a SiLU network is first distilled into a ReLU one. With `score`, each stage is
-    then scored on validation images, which play no part in choosing the result.
+    For a `board`, a SiLU network is first distilled into a ReLU one, and the planner lowers the
+    bits if nothing else meets `limits` at `size`, as in `plan`. With `score`, each stage is then
+    scored on validation images, which play no part in choosing the result.
     """
     require("train")
     check_amount("minutes", minutes, zero=True)
@@ -66,10 +72,15 @@ def quantize(
     written = (FILE_NAMES["calibrated"], FILE_NAMES["int8"], *[RELU_FILE] * (board is not None))
     refuse_replacing([stages["float"]], [Path(out, name) for name in written])
     chosen_bits = layer_bits(source.graph, source.training.get(LIFTED) if bits is None else bits)
+    target = read_limits(board or defaults.BOARD, **limits)
+    planned_size = source.card.resized(size).size
+    if board is None and (size is not None or target != read_limits()):
+        raise UserError("--size, --budget, --dsp, --fps, --clock and --on-chip go with --board.")
+    lowers = False
     if board is not None:
-        find_board(board)
         relu = plan_start(source, source.card.classes, activation="relu")
         require_fpga_support(relu.graph)
+        lowers = must_lower_bits(relu.graph, planned_size, chosen_bits, target, bits is None)
     dataset = open_dataset(data, ["train", "val"][: 1 + score]).with_classes(source.card.classes)
     if relu and relu.reactivated:
         if minutes == 0:
@@ -80,9 +91,14 @@ def quantize(
         source = lead(partial(load_checkpoint, stages["float"]))
         budget = budget.share(1 - RELU_SHARE, restart=True)
 
-    key = value_hash(
-        lead(partial(file_hash, stages["float"])), dataset.fingerprint("train"), chosen_bits, seed
-    )
+    inputs = lead(partial(file_hash, stages["float"])), dataset.fingerprint("train")
+    if lowers:
+        measure = partial(_distances, source, dataset, seed)
+        network = source.graph, planned_size, chosen_bits
+        chosen_bits = lead(
+            partial(lowered_bits, *network, target, measure, (*inputs, seed), Path(out))
+        )
+    key = value_hash(*inputs, chosen_bits, seed)
     first = Job("calibrated", key, Path(out, FILE_NAMES["calibrated"]), dataset)
     second = Job("int8", value_hash(key, budget.amount), Path(out, FILE_NAMES["int8"]), dataset)
     run = Run(budget, second.stem, seed, cache_gb)
@@ -95,6 +111,7 @@ def quantize(
     return {
         "checkpoint": str(second.path),
         "calibrated": str(first.path),
+        "weight_bits": chosen_bits,
         "kept": record["kept"],
         "steps": record["step"],
         "seconds": record["seconds"],
@@ -123,13 +140,9 @@ def sensitivity(
     require("train")
     check_amount("seed", seed, zero=True)
     from aeroyolo.export.lift import load_trainable
-    from aeroyolo.quant.sensitivity import measure_sensitivity
-    from aeroyolo.train.crops import wide_batches
 
     source, folder = load_trainable(locate(model)), out and writable_folder(out)
-    samples = open_dataset(data, ["train"]).split("train")
-    frames = np.concatenate(wide_batches(samples, source.card, seed, SENSITIVITY_BATCHES))
-    distances = measure_sensitivity(source, frames)
+    distances = _distances(source, open_dataset(data, ["train"]), seed)
     layers = [
         {
             "name": layer.name,
@@ -142,3 +155,11 @@ def sensitivity(
     if folder:
         write_json(Path(folder, SENSITIVITY_FILE), result)
     return result
+
+
+def _distances(source: Checkpoint, dataset: Dataset, seed: int) -> dict[str, dict[int, float]]:
+    from aeroyolo.quant.sensitivity import measure_sensitivity
+    from aeroyolo.train.crops import wide_batches
+
+    batches = wide_batches(dataset.split("train"), source.card, seed, SENSITIVITY_BATCHES)
+    return measure_sensitivity(source, np.concatenate(batches))

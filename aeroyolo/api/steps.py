@@ -19,6 +19,7 @@ PATH_KEYS = (
     "checkpoint",
     "calibrated",
     "curves",
+    "command",
 )  # not recorded, as the folder may be moved
 PACKAGE = Path(__file__).parents[1]
 

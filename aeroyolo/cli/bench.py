@@ -6,7 +6,6 @@ from typer import Argument, Option
 
 from aeroyolo import defaults
 from aeroyolo.cli import options
-from aeroyolo.cli.evaluate import Backend
 from aeroyolo.cli.shell import Result, run, table
 
 
@@ -15,7 +14,7 @@ def command(
     source: Annotated[Path | None, Option(help="Images; a generated scene by default.")] = None,
     threads: Annotated[int | None, Option(help="All cores by default.")] = None,
     size: options.Size = None,
-    backend: Backend = None,
+    backend: options.Backend = None,
     seconds: Annotated[float, Option(help="For each model.")] = defaults.BENCH_SECONDS,
     json: options.Json = False,
 ) -> None:

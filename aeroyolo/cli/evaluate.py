@@ -9,10 +9,6 @@ from aeroyolo.cli import options
 from aeroyolo.cli.shell import Result, run, table
 
 SCORES = ("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large", "precision", "recall", "f1")
-Backend = Annotated[
-    str | None,
-    Option(help="`reference` runs an INT8 model as the FPGA would; `board` insists on the FPGA."),
-]
 
 
 def command(
@@ -30,7 +26,7 @@ def command(
         float, Option(help="The threshold for precision, recall, F1 and the confusion matrix.")
     ] = defaults.CONF,
     size: options.Size = None,
-    backend: Backend = None,
+    backend: options.Backend = None,
     out: Annotated[
         Path | None,
         Option("--out", "-o", help="A folder for scores, plots and detections, or a .json file."),

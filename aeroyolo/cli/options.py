@@ -37,3 +37,7 @@ Bits = Annotated[
 ]
 Epochs = Annotated[float | None, Option(help="Instead of --minutes.")]
 Cache = Annotated[float, Option(help="The most memory for decoded images, on each rank.")]
+Backend = Annotated[
+    str | None,
+    Option(help="`reference` runs an INT8 model as the FPGA would; `board` insists on the FPGA."),
+]

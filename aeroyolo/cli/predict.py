@@ -6,7 +6,6 @@ from typer import Argument, Option
 
 from aeroyolo import defaults
 from aeroyolo.cli import options
-from aeroyolo.cli.evaluate import Backend
 from aeroyolo.cli.shell import Result, run, table
 
 
@@ -16,7 +15,7 @@ def command(
     conf: Annotated[float, Option(help="The least score to keep.")] = defaults.CONF,
     iou: Annotated[float, Option(help="The overlap at which NMS drops a box.")] = defaults.IOU,
     size: options.Size = None,
-    backend: Backend = None,
+    backend: options.Backend = None,
     out: Annotated[
         Path | None, Option("--out", "-o", help="A folder for drawn images and JSON.")
     ] = None,

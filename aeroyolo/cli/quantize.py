@@ -19,6 +19,7 @@ def command(
     board: Annotated[
         str | None, Option(help="An FPGA board. QAT then trains ReLU, and the bits that fit it.")
     ] = None,
+    size: options.Size = None,
     budget: options.Budget = defaults.BUDGET,
     dsp: options.Dsp = None,
     fps: options.Fps = None,
@@ -30,7 +31,7 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Calibrate to INT8, then run quantisation-aware training. Resumable."""
-    form = {"bits": bits, "board": board}
+    form = {"bits": bits, "board": board, "size": size}
     limits = {"budget": budget, "dsp": dsp, "fps": fps, "clock": clock, "on_chip": on_chip}
     running = {
         "minutes": minutes,

@@ -10,7 +10,7 @@ from aeroyolo.fpga.boards import BOARDS
 from aeroyolo.fpga.plan.limits import DEFAULT_DSP_SHARE, Limits
 from aeroyolo.fpga.plan.plan import Plan
 from aeroyolo.fpga.plan.planner import Losses, Planner
-from aeroyolo.fpga.plan.shapes import Shape
+from aeroyolo.fpga.plan.shapes import Shape, with_bits
 
 Shapes = Mapping[str, Shape]
 
@@ -44,12 +44,6 @@ def fits(shapes: Shapes, limits: Limits) -> bool:
     """Quicker than finding the best plan."""
     planner = Planner(dict(shapes), limits)
     return planner.at(planner.most_cycles) is not None
-
-
-def with_bits(shapes: Shapes, bits: Mapping[str, int]) -> dict[str, Shape]:
-    return {
-        name: replace(x, weight_bits=bits.get(name, x.weight_bits)) for name, x in shapes.items()
-    }
 
 
 def likely_losses(shapes: Shapes) -> Losses:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from aeroyolo import defaults
 from aeroyolo.errors import UserError
@@ -38,6 +38,11 @@ class Limits:
     @property
     def wanted_cycles(self) -> int | None:
         return None if self.fps is None else int(self.clock_mhz * 1e6 / self.fps)
+
+    def options(self) -> dict[str, Any]:
+        """What `read_limits` would make these of."""
+        given = {"board": self.board.name, "budget": self.budget_bytes, "clock": self.clock_mhz}
+        return given | {"dsp": self.dsp, "fps": self.fps, "on_chip": self.on_chip}
 
     def at(self, cycles: int) -> Cost:
         """The most of each resource, for a design that takes `cycles` a frame."""

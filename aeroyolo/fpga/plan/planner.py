@@ -9,6 +9,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from aeroyolo.fpga.plan.buffers import layer_memories
@@ -141,13 +142,15 @@ class Planner:
         likely = {name: own[0] for name, own in foldings.items()}
         period = frame_cycles(self.shapes, likely, self.pause)
         waiting = waits(self.shapes, likely, self.pause)
+        has_uram = bool(self.limits.board.uram)
+        placements = partial(_placements, has_uram=has_uram, on_chip=self.limits.on_chip)
         groups = []
         for name, shape in self.shapes.items():
             lanes = [likely[source].out_lanes for source in shape.layer.inputs]
             variants = [
                 [
                     [Option(logic_cost(shape, x, lanes)._replace(loss=loss), {name: x}, ())],
-                    *map(self._placements, layer_memories(shape, x, waiting[name], period)),
+                    *map(placements, layer_memories(shape, x, waiting[name], period)),
                 ]
                 for x, loss in self._with_bits(name, foldings[name])
             ]
@@ -162,11 +165,13 @@ class Planner:
             for bits, loss in self.losses.get(name, {folding.weight_bits: 0.0}).items():
                 yield replace(folding, weight_bits=bits), loss
 
-    def _placements(self, memory: Memory) -> list[Option]:
-        no_uram = not self.limits.board.uram
-        barred = {"ultra": no_uram, "shared": no_uram, "dram": self.limits.on_chip}
-        placed = [x for x in memory.placements() if not barred.get(x.style)]
-        return [Option(memory_cost(x), {}, (x,)) for x in placed]
+
+@lru_cache(maxsize=2**16)  # most memories are the same in many foldings, and at many speeds
+def _placements(memory: Memory, has_uram: bool, on_chip: bool) -> list[Option]:
+    barred = {"ultra": not has_uram, "shared": not has_uram, "dram": on_chip}
+    return [
+        Option(memory_cost(x), {}, (x,)) for x in memory.placements() if not barred.get(x.style)
+    ]
 
 
 def _joined(parts: Sequence[Option]) -> Option:

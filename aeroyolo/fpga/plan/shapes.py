@@ -1,6 +1,7 @@
 """What the planner knows of a layer, and what it chooses for it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from aeroyolo.export.integer_graph import ACTIVATION_MAX, WEIGHT_BITS, IntegerGraph
@@ -111,3 +112,9 @@ def model_shapes(ints: IntegerGraph) -> dict[str, Shape]:
             constant_bits=constants.word_bits,
         )
     return shapes
+
+
+def with_bits(shapes: Mapping[str, Shape], bits: Mapping[str, int]) -> dict[str, Shape]:
+    return {
+        name: replace(x, weight_bits=bits.get(name, x.weight_bits)) for name, x in shapes.items()
+    }

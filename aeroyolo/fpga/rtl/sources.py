@@ -3,6 +3,8 @@
 import re
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import finn
 from finn.util import settings
@@ -26,7 +28,10 @@ PATCHES: dict[str, list[tuple[str, str]]] = {
     # stalls, and they would be lost.
     "mvu_vvu_axi.sv": [(r"(MAX_IN_FLIGHT = CORE_PIPELINE_DEPTH);", r"\1 + 2;")],
     # Verilator evaluates no constant function that makes an unpacked struct, or is under `if`.
-    "fifo.sv": [(r"typedef struct \{", "typedef struct packed {")],
+    "fifo.sv": [
+        (r"typedef struct \{", "typedef struct packed {"),
+        (r"\(\* RAM_STYLE", "(* ram_style"),  # Vivado takes either case, and Yosys only this
+    ],
     "add_multi.sv": [
         (
             r"(localparam int unsigned  L = .*?)(typedef int unsigned  leaf.*?_leaf_loads\n)",
@@ -53,8 +58,9 @@ PATCHES: dict[str, list[tuple[str, str]]] = {
 
 def generate_sources(dataflow: Dataflow, clock_mhz: float) -> dict[str, str]:
     """By file name, packages first."""
-    with tempfile.TemporaryDirectory() as scratch:
-        settings.initialize_dummy_settings()
+    # The generators ask FINN's settings only for this; real ones write to the home folder.
+    library = patch.object(settings, "_SETTINGS", SimpleNamespace(finn_rtllib=str(FINN_LIBRARY)))
+    with library, tempfile.TemporaryDirectory() as scratch:
         paths = list(SHELL_FILES)
         for stage in dataflow.stages:
             if stage.kind == kinds.DRAM_FIFO:

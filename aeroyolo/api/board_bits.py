@@ -1,0 +1,67 @@
+"""The weight bits with which a network fits a board, which `quantize` then trains."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from aeroyolo.export.integer_graph import WEIGHT_BITS
+from aeroyolo.extras import require
+from aeroyolo.files import value_hash, write_json
+from aeroyolo.fpga.plan.limits import Limits
+from aeroyolo.fpga.plan.shapes import network_shapes, with_bits
+from aeroyolo.model.graph import Graph
+from aeroyolo.progress import say
+from aeroyolo.runtime.card import Size
+
+BITS_FILE = "planned_bits.json"
+TIE_BREAK = 1e-7  # of the likely loss, so that no layer loses bits for nothing
+
+
+def must_lower_bits(
+    graph: Graph, size: Size, bits: Mapping[str, int], limits: Limits, may_lower: bool
+) -> bool:
+    """What cannot fit either way is refused, before any time is spent on training."""
+    require("plan")
+    from aeroyolo.fpga.plan.fitting import fit, fits, likely_losses
+
+    shapes = with_bits(network_shapes(graph, size), bits)
+    if fits(shapes, limits):
+        return False
+    fit(shapes, limits, partial(likely_losses, shapes) if may_lower else None)
+    return True
+
+
+def lowered_bits(
+    graph: Graph,
+    size: Size,
+    bits: Mapping[str, int],
+    limits: Limits,
+    measure: Callable[[], Mapping[str, Mapping[int, float]]],
+    inputs: Sequence[object],
+    out: Path,
+) -> dict[str, int]:
+    """Kept in `out`, as a second measurement might differ a little, and so restart the QAT."""
+    from aeroyolo.fpga.plan.fitting import fit, likely_losses
+
+    key = value_hash(inputs, bits, repr(limits))
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        stored = json.loads((out / BITS_FILE).read_bytes())
+        if stored["key"] == key:
+            return dict(stored["bits"])
+    shapes, distances = with_bits(network_shapes(graph, size), bits), measure()
+    losses = {
+        name: {count: _loss(distances[name], count) + TIE_BREAK * x for count, x in likely.items()}
+        for name, likely in likely_losses(shapes).items()
+    }
+    chosen = fit(shapes, limits, lambda: losses).weight_bits
+    lowered = sum(chosen[name] < bits[name] for name in bits)
+    say(f"To fit the {limits.board.name}, {lowered} layers get fewer weight bits.")
+    write_json(out / BITS_FILE, {"key": key, "bits": chosen})
+    return chosen
+
+
+def _loss(distances: Mapping[int, float], bits: int) -> float:
+    """Never less than with more bits, whatever the noise in the measurement says."""
+    return max(distances[n] for n in WEIGHT_BITS if n >= bits) - distances[max(WEIGHT_BITS)]

@@ -1,0 +1,125 @@
+"""The table of docs/fpga.md: our plans, beside FINN's own SetFolding counted the same way.
+
+    python benchmarks/fpga_plans.py
+
+SetFolding gets the least target at which it takes no more DSPs than ours. It is helped twice: the
+requantisers and upsamplers that it skips are folded for it, and our solver places its memories.
+"""
+
+import bisect
+import sys
+import time
+from dataclasses import replace
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import numpy as np
+from finn.transformation.fpgadataflow.set_folding import SetFolding
+from finn.util.logging import log
+
+from aeroyolo import api
+from aeroyolo.api.describing import open_network
+from aeroyolo.export.integer_graph import IMAGE_SCALE, IntegerConv, IntegerGraph
+from aeroyolo.fpga import convert
+from aeroyolo.fpga import stage as kinds
+from aeroyolo.fpga.folded import LANES_ATTRIBUTE
+from aeroyolo.fpga.plan.folding import count_dsp
+from aeroyolo.fpga.plan.limits import read_limits
+from aeroyolo.fpga.plan.planner import Planner
+from aeroyolo.fpga.plan.shapes import Folding, network_shapes
+
+U250 = {"board": "U250", "dsp": 5077}
+ROWS = (  # network, size, options, the most cycles a frame
+    ("el-yolov5s", "640", U250, 1_670_000),
+    ("el-yolov5s", "640", U250 | {"fps": 150}, 1_670_000),
+    ("el-yolov5s", "640", U250 | {"fps": 150, "on_chip": True}, 1_670_000),
+    ("yolov5s", "640", U250, 1_400_000),
+    ("lai-yolov5s", "640", U250, 2_500_000),
+    ("el-yolov5n", "640", {"board": "ZCU104"}, 2_500_000),
+    ("el-yolov5n", "640x384", {"board": "KV260"}, 4_166_666),
+)
+MOST_SECONDS = 30
+TARGETS = np.geomspace(4e5, 4e7, 240).astype(int).tolist()
+
+
+def any_weights(network: str, size: str) -> IntegerGraph:
+    """Folding does not depend on their values."""
+    graph, card, _ = open_network(network, None, size)
+    convs = {}
+    for layer in graph.convolutions:
+        weight = np.random.default_rng(0).integers(-127, 128, graph.weight_shape(layer), np.int8)
+        scale = np.full(layer.channels, 1e-3, np.float32)
+        convs[layer.name] = IntegerConv(weight, scale, 0 * scale)
+    return IntegerGraph(card, graph, convs, {layer.name: IMAGE_SCALE for layer in graph})
+
+
+def set_folding(dataflow: convert.Dataflow, target: int, helped: bool) -> dict[str, Folding]:
+    folder = SetFolding(target, two_pass_relaxation=False)
+    folder.apply(dataflow.model)
+    foldings = {dataflow.ints.graph.input.name: Folding(3, 3)}
+    for stage in dataflow.stages:
+        if attribute := {kinds.REQUANT: "PE", kinds.UPSAMPLE: "SIMD"}.get(stage.kind):
+            folder.optimize_attribute_val(
+                stage.op, stage.layer.channels if helped else 1, attribute
+            )
+        name = stage.layer.name
+        own = foldings.get(name, Folding(0, 0, weight_bits=8))
+        if stage.kind == kinds.MATRIX:
+            own = replace(own, lanes=own.lanes or stage["SIMD"], pe=stage["PE"], simd=stage["SIMD"])
+        elif stage.kind == kinds.REQUANT:
+            own = replace(own, out_lanes=stage["PE"])
+        elif stage.kind in LANES_ATTRIBUTE:
+            lanes = stage[LANES_ATTRIBUTE[stage.kind]]
+            whole = stage.kind == kinds.WINDOW and bool(stage["parallel_window"])
+            own = replace(own, lanes=lanes, out_lanes=lanes, whole_window=whole)
+        foldings[name] = own
+    return foldings
+
+
+def finn_row(network: str, size: str, options: dict, dsp: int) -> str:
+    ints, limits = any_weights(network, size), read_limits(**options | {"on_chip": True})
+    shapes = network_shapes(ints.graph, ints.card.size)
+    with patch.object(convert, "ops", SimpleNamespace()):  # FINN's own forms, which it can fold
+        dataflow = convert.Dataflow(ints, limits.board)
+
+    def within(target: int) -> bool:
+        foldings = set_folding(dataflow, target, helped=True)
+        return sum(count_dsp(shapes[name], x) for name, x in foldings.items()) <= dsp
+
+    def fps() -> float:
+        """By FINN's own formulas, which leave out a window's refill."""
+        return limits.clock_mhz * 1e6 / max(x.op.get_exp_cycles() for x in dataflow.stages)
+
+    target = TARGETS[bisect.bisect_left(TARGETS, True, key=within)]
+    set_folding(dataflow, target, helped=False)
+    stock = fps()
+    plan = Planner(shapes, limits).place(set_folding(dataflow, target, helped=True))
+    verdict = f"no: {', '.join(plan.excess)}" if plan.excess else "yes"
+    return f"{stock:.0f} | {fps():.0f} | {plan.cost.dsp:,} | {plan.cost.memory_bytes / 1e6:.2f} | {verdict}"
+
+
+def main() -> int:
+    log.disabled, missed = True, False
+    print("| Network | Options | Cycles | FPS | Latency | MB | DSPs | LUTs | In DRAM | Bits | Seconds "
+          "| SetFolding: FPS | helped | DSPs | MB | Fits |")  # fmt: skip
+    for network, size, options, most_cycles in ROWS:
+        started = time.monotonic()
+        plan = api.plan(network, size=size, **options)
+        seconds = time.monotonic() - started
+        weights = {row["name"]: row["parameters"] for row in api.info(network)["layers"]}
+        bits = np.average(
+            [plan["weight_bits"][name] for name in weights], weights=[*weights.values()]
+        )
+        missed |= plan["cycles_per_frame"] > most_cycles or seconds > MOST_SECONDS
+        print(
+            f"| {network} {size} | {options} | {plan['cycles_per_frame']:,} | {plan['fps']:.0f} "
+            f"| {plan['latency_cycles']:,} | {plan['memory_bytes'] / 1e6:.2f} | {plan['dsp']:,} "
+            f"| {plan['lut']:,} | {len(plan['dram_skips'])} | {bits:.2f} | {seconds:.1f} "
+            f"| {finn_row(network, size, options, plan['dsp'])} |",
+            flush=True,
+        )
+    return missed
+
+
+if __name__ == "__main__":
+    sys.exit(main())
