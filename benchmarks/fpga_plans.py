@@ -2,8 +2,8 @@
 
     python benchmarks/fpga_plans.py
 
-SetFolding gets the least target at which it takes no more DSPs than ours. It is helped twice: the
-requantisers and upsamplers that it skips are folded for it, and our solver places its memories.
+SetFolding gets the least target at which it takes no more DSPs than ours. "Helped" tries other limits on
+SIMD, and folds the requantisers and upsamplers that it skips. Our solver places its memories.
 """
 
 import bisect
@@ -39,6 +39,7 @@ ROWS = (  # network, size, options, the most cycles a frame
     ("el-yolov5n", "640x384", {"board": "KV260"}, 4_166_666),
 )
 MOST_SECONDS = 30
+WIDTHS = (36, 72, 144, 288, 1024)  # limits on the bits of weights for each PE; FINN's is the first
 TARGETS = np.geomspace(4e5, 4e7, 240).astype(int).tolist()
 
 
@@ -53,8 +54,10 @@ def any_weights(network: str, size: str) -> IntegerGraph:
     return IntegerGraph(card, graph, convs, {layer.name: IMAGE_SCALE for layer in graph})
 
 
-def set_folding(dataflow: convert.Dataflow, target: int, helped: bool) -> dict[str, Folding]:
-    folder = SetFolding(target, two_pass_relaxation=False)
+def set_folding(
+    dataflow: convert.Dataflow, target: int, width: int, helped: bool
+) -> dict[str, Folding]:
+    folder = SetFolding(target, width, two_pass_relaxation=False)
     folder.apply(dataflow.model)
     foldings = {dataflow.ints.graph.input.name: Folding(3, 3)}
     for stage in dataflow.stages:
@@ -82,26 +85,31 @@ def finn_row(network: str, size: str, options: dict, dsp: int) -> str:
     with patch.object(convert, "ops", SimpleNamespace()):  # FINN's own forms, which it can fold
         dataflow = convert.Dataflow(ints, limits.board)
 
-    def within(target: int) -> bool:
-        foldings = set_folding(dataflow, target, helped=True)
-        return sum(count_dsp(shapes[name], x) for name, x in foldings.items()) <= dsp
+    def fastest(width: int, helped: bool) -> tuple[dict[str, Folding], float]:
+        def within(target: int) -> bool:
+            foldings = set_folding(dataflow, target, width, helped)
+            return sum(count_dsp(shapes[name], x) for name, x in foldings.items()) <= dsp
 
-    def fps() -> float:
-        """By FINN's own formulas, which leave out a window's refill."""
-        return limits.clock_mhz * 1e6 / max(x.op.get_exp_cycles() for x in dataflow.stages)
+        target = TARGETS[bisect.bisect_left(TARGETS, True, key=within)]
+        foldings = set_folding(dataflow, target, width, helped)
+        # By FINN's own formulas, which leave out most of a window's refill.
+        return foldings, limits.clock_mhz * 1e6 / max(
+            x.op.get_exp_cycles() for x in dataflow.stages
+        )
 
-    target = TARGETS[bisect.bisect_left(TARGETS, True, key=within)]
-    set_folding(dataflow, target, helped=False)
-    stock = fps()
-    plan = Planner(shapes, limits).place(set_folding(dataflow, target, helped=True))
+    _, stock = fastest(WIDTHS[0], helped=False)
+    foldings, fps = max((fastest(width, helped=True) for width in WIDTHS), key=lambda x: x[1])
+    plan = Planner(shapes, limits).place(foldings)
     verdict = f"no: {', '.join(plan.excess)}" if plan.excess else "yes"
-    return f"{stock:.0f} | {fps():.0f} | {plan.cost.dsp:,} | {plan.cost.memory_bytes / 1e6:.2f} | {verdict}"
+    return f"{stock:.0f} | {fps:.0f} | {plan.cost.dsp:,} | {plan.cost.memory_bytes / 1e6:.2f} | {verdict}"
 
 
 def main() -> int:
     log.disabled, missed = True, False
-    print("| Network | Options | Cycles | FPS | Latency | MB | DSPs | LUTs | In DRAM | Bits | Seconds "
-          "| SetFolding: FPS | helped | DSPs | MB | Fits |")  # fmt: skip
+    print(
+        "| Network | Options | Cycles | FPS | Latency | MB | DSPs | LUTs | In DRAM | Bits", end=" "
+    )
+    print("| Seconds | SetFolding: FPS | helped | DSPs | MB | Fits |")
     for network, size, options, most_cycles in ROWS:
         started = time.monotonic()
         plan = api.plan(network, size=size, **options)

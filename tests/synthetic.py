@@ -135,8 +135,11 @@ def tiny_plan(ints: IntegerGraph, board: str = "KV260") -> Plan:
         styles |= {(name, "weights"): "ultra" for name in ("dilated", "head4")}
         styles |= {(name, "weights"): "shared" for name in ("depthwise", "head8")}
     plan = plan_for(ints, board, dsp=60)
+    changes = {key: {"style": style} for key, style in styles.items()}
+    changes["add", "input"] = {"style": "block", "long": True, "frame_bytes": 384}
+    changes["cat", "input"] = {"style": "dram"}
     memories = [
-        replace(x, style="dram" if x.frame_bytes else styles.get((x.layer, x.role), x.style))
+        x if x.is_fifo and x.words < 100 else replace(x, **changes.get((x.layer, x.role), {}))
         for x in plan.memories
     ]
     return replace(plan, memories=tuple(memories))

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -146,3 +147,28 @@ def test_a_silu_model_is_distilled_for_a_board_and_the_cost_is_reported(
     assert result["results"]["fpga_check"]["passed"]
     cost = f"{result['results']['score_silu']['ap50']:.4f}"
     assert f"SiLU original</td><td>{cost}" in Path(result["report"]).read_text()
+
+
+def test_quantize_trains_the_bits_with_which_the_model_then_fits(
+    float_checkpoint, scenes, tmp_path
+):
+    limits = {"board": "U250", "budget": "2.3MB", "fps": 500, "on_chip": True}
+    run = partial(api.quantize, float_checkpoint, scenes, tmp_path, minutes=0, score=False)
+    with pytest.raises(api.UserError, match="does not fit"):
+        run(bits=8, **limits)
+    with pytest.raises(api.UserError, match="go with --board"):
+        run(on_chip=True)
+    result = run(**limits)
+    assert min(result["weight_bits"].values()) < 8 == result["weight_bits"]["l0_conv"]
+    plan = api.plan(result["checkpoint"], **limits)
+    assert plan["weight_bits"] == result["weight_bits"]
+    assert plan["memory_bytes"] <= 2_300_000 and plan["fps"] >= 500 and not plan["dram_skips"]
+    assert run(**limits) == result and not (tmp_path / "earlier").exists()
+
+
+def test_what_cannot_fit_is_refused_before_training_or_skipped(redeploy, scenes, tmp_path):
+    with pytest.raises(api.UserError, match="does not fit the KV260"):
+        api.deploy(scenes, tmp_path / "new", model="el-yolov5s", board="KV260")
+    assert not (tmp_path / "new").exists()
+    result = redeploy(budget="1MB")
+    assert result["fpga"] is None and "--budget" in result["skipped"]["fpga"]

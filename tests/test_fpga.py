@@ -153,7 +153,11 @@ def test_finn_builds_what_was_planned(ints, plan, dataflow):
             matrix = stages[memory.layer, "MVAU"].op
             assert (matrix.calc_wmem(), matrix.get_instream_width(1)) == (memory.words, memory.bits)
     built = [x for x in dataflow.stages if x.kind == "StreamingFIFO"]
-    planned = [x for x in plan.memories if x.role in ("input", "vectors") and x.style != "dram"]
+    planned = [
+        x
+        for x in plan.memories
+        if x.role in ("input", "vectors") and x.style != "dram" and not x.long
+    ]
     assert sorted((x.layer.name, x["depth"], x.op.get_instream_width()) for x in built) == sorted(
         (x.layer, x.depth, x.bits) for x in planned
     )
@@ -185,7 +189,7 @@ def test_the_folder_suits_stock_qonnx_and_holds_no_layer_names(ints, tmp_path):
 
 
 def test_what_cannot_be_built_is_refused(ints, monkeypatch):
-    with pytest.raises(UserError, match="DSPs, which is . over 3"):
+    with pytest.raises(UserError, match=r"DSPs, which is . over 3"):
         plan_for(small_network(ints), dsp=3)
     with pytest.raises(UserError, match="max-pool of values that can be negative"):
         Dataflow(small_network(ints, activation="none"), U250)
@@ -214,7 +218,7 @@ def test_a_folder_without_rtl_still_predicts_and_can_be_upgraded(fpga_folder, tm
     (tmp_path / "design.json").write_text('{"format_version": 1}')
     frame = random_frame((64, 32))
     before = api.Detector(tmp_path).runner(frame)
-    with pytest.raises(UserError, match="export .* --to fpga"):
+    with pytest.raises(UserError, match=r"export .* --to fpga"):
         api.simulate(tmp_path)
     api.export(tmp_path, "fpga", tmp_path, dsp=60, bitstream=False)
     assert open_folder(tmp_path).kernel.sources

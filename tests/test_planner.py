@@ -86,7 +86,9 @@ def test_the_solver_finds_what_trying_everything_finds(seed):
     groups = [[Cost(dsp=d, lut=n, memory_bytes=m) for d, n, m in group] for group in table.tolist()]
     sums = np.array([table[range(5), list(pick)].sum(axis=0) for pick in np.ndindex(*[4] * 5)])
     allowed = sums[(sums[:, 0] <= 75) & (sums[:, 1] <= 75)]
-    chosen = Choices(groups).best(Cost(10**6, dsp=75, lut=75), [Cost(memory_bytes=1)])
+    chosen = Choices(np.array(groups, float)).best(
+        Cost(10**6, dsp=75, lut=75), [Cost(memory_bytes=1)]
+    )
     assert table[range(5), chosen, 2].sum() == allowed[:, 2].min()
 
 
@@ -103,7 +105,7 @@ def test_a_skip_holds_the_rows_that_the_other_path_lags(dilations, lag):
     waiting, prompt = waits(shapes, foldings, 0)["add"]
     assert lag < waiting.pixels / 256 < 1.02 * lag + 0.2
     assert prompt.pixels / 256 < 0.3
-    assert 256 + lag - len(dilations) < latency_cycles(shapes, foldings) / (256 * 72) < 257 + lag
+    assert 256 + dilations[0] / 3 < latency_cycles(shapes, foldings) / (256 * 72) < 257 + lag
 
 
 @pytest.mark.parametrize(

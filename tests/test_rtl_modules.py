@@ -142,6 +142,12 @@ def dram_fifo(bits, words, cells, latency):
     return Case(hdl, [x], [x])
 
 
+def long_fifo(bits, words, blocks, style):
+    x = random(3000 // words * words, bits // 7, 7)
+    hdl = f'ay_long_fifo #({bits}, {words}, {72 // bits}, {blocks}, "{style}") unit (.*);'
+    return Case(hdl, [x], [x])
+
+
 def writer_and_reader(word_bytes, words):
     """Through a ring of three slots, as the host would let them."""
     x, cells = random(8 * words, word_bytes, 8), -(-word_bytes * words // 256)
@@ -180,6 +186,7 @@ CASES = {
         loaded_weights: [(1, 1, 2), (19, 3, 4), (16, 1, 11)],
         weight_pair: [()],
         dram_fifo: [(7, 700, 2, 5), (21, 64, 3, 150), (112, 37, 9, 40), (14, 3, 4, 20)],
+        long_fifo: [(7, 64, 1, "block"), (14, 3, 5, "block"), (35, 501, 6, "ultra")],
         writer_and_reader: [(3, 256), (2, 135), (30, 41), (16, 17), (18, 1)],
         matrix_unit: [(1,), (3,), (4,)],
     }.items()

@@ -86,7 +86,7 @@ def test_a_fifo_that_is_too_shallow_deadlocks_and_is_named(tmp_path):
     ints = tiny_graph()
     plan = with_memories(
         tiny_plan(ints),
-        lambda x: replace(x, words=30) if (x.layer, x.role, x.port) == ("add", "input", 0) else x,
+        lambda x: replace(x, words=30, style="distributed", long=False) if x.long else x,
     )
     write_design(ints, plan, tmp_path)
     with pytest.raises(UserError, match=r"deadlocked.* edge down2 -> add .* full at 30 words"):
@@ -166,7 +166,7 @@ def test_bad_requests_and_missing_tools_are_explained(fpga_folder, tmp_path, mon
     with pytest.raises(UserError, match="No layer matches"):
         api.synthesise(fpga_folder, layers="nothing")
     monkeypatch.setitem(EXTRAS, "simulate", replace(EXTRAS["simulate"], programs=("absent",)))
-    with pytest.raises(UserError, match="micromamba create .*verilator"):
+    with pytest.raises(UserError, match=r"micromamba create .*verilator"):
         api.simulate(fpga_folder)
     assert api.doctor()["simulate"]["missing"] == ["absent"]
 
@@ -174,7 +174,7 @@ def test_bad_requests_and_missing_tools_are_explained(fpga_folder, tmp_path, mon
 def test_yosys_maps_each_kind_of_module_to_the_blocks_that_were_counted(fpga_folder):
     result = api.synthesise(fpga_folder)
     kinds = {part.kind for part in open_folder(fpga_folder).probes.parts}
-    assert {part["kind"] for part in result["parts"]} == kinds and len(kinds) == 18
+    assert {part["kind"] for part in result["parts"]} == kinds and len(kinds) == 19
     for row in result["layers"]:
         for key in ("dsp", "bram18", "uram"):
             assert row["synthesised"][key] == row["planned"][key], (row["layer"], key)

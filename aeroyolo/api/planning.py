@@ -66,7 +66,11 @@ def export_fpga(ints: "IntegerGraph", out: Path, limits: Limits, bitstream: bool
     design = write_design(ints, found, out)
     _write_page(design, out)
     folder = open_folder(out)
-    built = {"bitstream": None, "command": build_command(folder), "missing_tools": []}
+    built: dict[str, Any] = {
+        "bitstream": None,
+        "command": build_command(folder),
+        "missing_tools": [],
+    }
     shown = {key: value for key, value in design.items() if key not in ("kernel", "probes")}
     return {"path": str(out), **shown, **(build_bitstream(folder) if bitstream else built)}
 

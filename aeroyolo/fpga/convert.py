@@ -37,7 +37,7 @@ from aeroyolo.export.requant import requantisers
 from aeroyolo.fpga.boards import Board
 from aeroyolo.fpga.finn_graph import sum_name, tensor_names, write_finn_graph
 from aeroyolo.fpga.rtl import ops
-from aeroyolo.fpga.stage import ADD, DEPTHWISE, DRAM_FIFO, FIFO, FORK, MATRIX, REQUANT, Stage
+from aeroyolo.fpga.stage import ADD, DEPTHWISE, FIFO, FORK, MATRIX, REQUANT, Stage
 
 # FINN warns of each port that has no FIFO. Those belong to the DMA, which is not in this graph.
 log.addFilter(lambda record: not record.getMessage().startswith(("Input FIFO", "Output FIFO")))
@@ -116,13 +116,14 @@ class Dataflow:
             if stream in fifos
         }
 
-    def move_to_dram(self, fifo: Stage, cells: int) -> Stage:
+    def replace_fifo(self, fifo: Stage, kind: str, **attributes: Any) -> Stage:
+        """With one of ours."""
         node = fifo.op.onnx_node
-        node.op_type, node.domain = f"{DRAM_FIFO}_rtl", ops.__name__
-        node.name = node.name.replace(FIFO, DRAM_FIFO)
+        node.op_type, node.domain = f"{kind}_rtl", ops.__name__
+        node.name = node.name.replace(FIFO, kind)
         self.stages = self._find_stages()
         moved = next(stage for stage in self.stages if stage.name == node.name)
-        moved.set(cells=cells)
+        moved.set(**attributes)
         return moved
 
     def _narrow_sums(self) -> None:

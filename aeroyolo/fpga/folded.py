@@ -30,7 +30,10 @@ def apply_plan(dataflow: Dataflow, plan: Plan) -> list[tuple[Stage, Memory]]:
     for place, fifo in dataflow.insert_fifos().items():
         memory = wanted[place]
         if memory.style == "dram":
-            fifo = dataflow.move_to_dram(fifo, memory.dram_cells)
+            fifo = dataflow.replace_fifo(fifo, kinds.DRAM_FIFO, cells=memory.dram_cells)
+        elif memory.long:
+            sizes = {"pack": memory.pack, "blocks": memory.blocks_deep}
+            fifo = dataflow.replace_fifo(fifo, kinds.LONG_FIFO, ram_style=memory.style, **sizes)
         else:
             fifo.set(ram_style=memory.style)
         placed.append((fifo, memory))
@@ -52,5 +55,5 @@ def _fold(stage: Stage, plan: Plan) -> None:
     elif stage.kind == kinds.UPSAMPLE:
         stage.set(ram_style=plan.memory(layer, "row").style)
     elif stage.kind in (kinds.MATRIX, kinds.DEPTHWISE):
-        style = plan.memory(layer, "weights").style.replace("shared", "ultra")
-        stage.set(ram_style=style, runtime_writeable_weights=int(style == "ultra"))
+        kind = plan.memory(layer, "weights").style.replace("shared", "ultra")
+        stage.set(ram_style=kind, runtime_writeable_weights=int(kind == "ultra"))

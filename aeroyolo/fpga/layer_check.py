@@ -18,7 +18,7 @@ from aeroyolo.fpga.stage import Stage
 
 MAX_STEP = 1
 MAX_FRACTION = 0.001
-PASS_THROUGH = (kinds.FORK, kinds.FIFO, kinds.DRAM_FIFO, kinds.WIDTH_CONVERTER)
+PASS_THROUGH = (kinds.FORK, kinds.FIFO, kinds.DRAM_FIFO, kinds.LONG_FIFO, kinds.WIDTH_CONVERTER)
 CHECK_BOARD = "U250"  # the board changes no value
 
 

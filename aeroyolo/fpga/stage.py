@@ -19,6 +19,7 @@ FIFO = "StreamingFIFO"
 FORK = "DuplicateStreams"
 WIDTH_CONVERTER = "StreamingDataWidthConverter"
 DRAM_FIFO = "DramFIFO"
+LONG_FIFO = "LongFIFO"
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,6 +43,9 @@ def memory_cost(memory: Memory) -> Cost:
     luts = blocks.get("distributed", 0)
     if in_dram:
         luts += 2 * DMA_LUTS
+    elif memory.long:
+        luts += FIFO_LUTS * len(memory.banks) + _converter(1, memory.pack, memory.bits)
+        luts += _converter(memory.pack, 1, memory.bits)
     elif memory.role != "queue":
         luts += FIFO_LUTS if memory.is_fifo else MEMORY_LUTS
         luts += memory.bits * math.ceil((memory.pack - 1) / 3)

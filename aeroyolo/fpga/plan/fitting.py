@@ -14,10 +14,7 @@ from aeroyolo.fpga.plan.shapes import Shape, with_bits
 
 Shapes = Mapping[str, Shape]
 
-# Without a wanted FPS, bits are chosen for the first of these multiples of the least cycles that
-# fits: going slower still would save few of them.
-BIT_SLOWDOWNS = (3, 8, 32)
-BUDGET_MARGIN = 0.995  # so that the trained model, whose widths differ a little, fits too
+MARGINS = (0.005, 0.02, 0.05)  # of memory, as the trained model's widths will differ a little
 OTHER_BOARDS_TRIED = 4
 RESOURCES = {
     "memory_bytes": "bytes of memory",
@@ -33,17 +30,17 @@ RESOURCES = {
 def fit(shapes: Shapes, limits: Limits, losses: Callable[[], Losses] | None = None) -> Plan:
     """`losses` allows fewer weight bits, and is called only if nothing else fits."""
     plan = Planner(dict(shapes), limits).best()
-    if plan is None and losses and (lowered := _with_fewer_bits(shapes, limits, losses())):
-        plan = Planner(with_bits(shapes, lowered.weight_bits), limits).best() or lowered
+    if plan is None and losses and (bits := _fewer_bits(shapes, limits, losses())):
+        plan = Planner(with_bits(shapes, bits), limits).best()
     if plan is None:
         raise UserError(_refusal(shapes, limits, may_lower=losses is not None))
-    return replace(plan, limits=limits)
+    return plan
 
 
 def fits(shapes: Shapes, limits: Limits) -> bool:
     """Quicker than finding the best plan."""
     planner = Planner(dict(shapes), limits)
-    return planner.at(planner.most_cycles) is not None
+    return any(map(planner.at, planner.easiest_cycles))
 
 
 def likely_losses(shapes: Shapes) -> Losses:
@@ -56,18 +53,25 @@ def likely_losses(shapes: Shapes) -> Losses:
     }
 
 
-def _with_fewer_bits(shapes: Shapes, limits: Limits, losses: Losses) -> Plan | None:
-    tighter = replace(limits, budget_bytes=int(limits.budget_bytes * BUDGET_MARGIN))
-    planner = Planner(dict(shapes), tighter, losses)
-    speeds = [planner.least_cycles * slowdown for slowdown in BIT_SLOWDOWNS]
-    speeds = [limits.wanted_cycles] if limits.wanted_cycles else speeds
-    return next(filter(None, map(planner.at, speeds)), None)
+def _fewer_bits(shapes: Shapes, limits: Limits, losses: Losses) -> dict[str, int] | None:
+    """Bits with which the network fits when it is planned again, as it will be once trained."""
+    for cycles in Planner(dict(shapes), limits).easiest_cycles:
+        for margin in MARGINS:
+            plan = Planner(dict(shapes), limits.tightened(margin), losses).at(cycles)
+            if plan is None:
+                break
+            if Planner(with_bits(shapes, plan.weight_bits), limits.tightened(margin / 2)).at(
+                cycles
+            ):
+                return plan.weight_bits
+    return None
 
 
 def _refusal(shapes: Shapes, limits: Limits, may_lower: bool) -> str:
     planner = Planner(dict(shapes), limits)
     speed = "" if limits.fps is None else f" at {limits.fps:g} FPS"
-    nearest = planner.nearest(planner.most_cycles)
+    plans = filter(None, map(planner.nearest, planner.easiest_cycles))
+    nearest = min(plans, key=lambda plan: plan.overshoot, default=None)
     if nearest is None:
         cause = "Some layer cannot be so fast, however many DSPs it has."
     else:
@@ -90,7 +94,7 @@ def _ways_out(
         yield "long skips in DRAM: leave out --on-chip"
     if limits.fps and (slower := Planner(dict(shapes), replace(limits, fps=None)).fastest()):
         yield f"--fps {math.floor(100 * slower.fps) / 100:g}"
-    if not may_lower and _with_fewer_bits(shapes, limits, likely_losses(shapes)):
+    if not may_lower and _fewer_bits(shapes, limits, likely_losses(shapes)):
         yield "fewer weight bits in some layers: run `quantize` with the same --board and limits"
     excess = nearest.excess if nearest else {}
     if "memory_bytes" in excess:

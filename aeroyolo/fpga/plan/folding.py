@@ -13,9 +13,9 @@ from aeroyolo.export.requant import WIDE_PORT
 from aeroyolo.fpga.plan.pace import pace, repacking
 from aeroyolo.fpga.plan.shapes import Folding, Shape
 
-# Beside the cheapest foldings, those with up to this many times the products, or up to this number:
-# a wider word of weights may fill its blocks better.
-DEARER, WIDEST_FOR_MEMORY = 2, 72
+# Beside the cheapest foldings, those with up to this many times the products: a wider word of
+# weights may fill its blocks better.
+DEARER = 2
 LANE_CHOICES = 2
 WHOLE_WINDOW_CHANNELS = 4
 
@@ -93,7 +93,7 @@ def _matrix_foldings(
         folding = Folding(simd, out_lanes, pe, simd, weight_bits=shape.weight_bits)
         found += _in_time(shape, list(_feeds(shape, folding, lanes)), cycles)[:LANE_CHOICES]
         if found:
-            widest = min(widest, max(DEARER * products, WIDEST_FOR_MEMORY))
+            widest = min(widest, DEARER * products)
     return sorted(found, key=lambda folding: count_dsp(shape, folding))
 
 

@@ -1,7 +1,7 @@
 """What a plan must keep to."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
 from aeroyolo import defaults
@@ -37,7 +37,11 @@ class Limits:
 
     @property
     def wanted_cycles(self) -> int | None:
-        return None if self.fps is None else int(self.clock_mhz * 1e6 / self.fps)
+        return None if self.fps is None else max(1, int(self.clock_mhz * 1e6 / self.fps))
+
+    def tightened(self, share: float) -> "Limits":
+        board = replace(self.board, bram18=int(self.board.bram18 * (1 - share)))
+        return replace(self, board=board, budget_bytes=int(self.budget_bytes * (1 - share)))
 
     def options(self) -> dict[str, Any]:
         """What `read_limits` would make these of."""

@@ -48,8 +48,9 @@ class Memory:
     words: int  # that it needs
     copies: int = 1
     port: int = 0  # for an input's FIFO, which input
-    frame_bytes: int = 0  # that would pass through DRAM; 0 if it cannot be there
+    frame_bytes: int = 0  # that would pass through DRAM; 0 unless its words wait long
     style: Style = "distributed"
+    long: bool = False  # a FIFO that packs its words into whole rows of its blocks
 
     @property
     def is_fifo(self) -> bool:
@@ -63,18 +64,26 @@ class Memory:
         if self.role in ("queue", "dma") or self.words <= SHIFT_WORDS:
             return [self]
         placed = [replace(self, style="distributed")] * (self.words <= DEEPEST_IN_LUTS)
-        for style in ("block",) if self.role == "constants" else BLOCK_SHAPES:
+        for style in BLOCK_SHAPES:
+            if (self.role, style) == ("constants", "ultra"):  # the host loads only weights
+                continue
             memory = replace(self, style=style)
             filled = self.bits * self.words * self.copies / (8 * memory.bytes)
             if filled >= LEAST_FILL or not placed:
                 placed.append(memory)
         if self.role == "weights" and self._shared_pack:
             placed.append(replace(self, style="shared"))
-        return placed + [replace(self, style="dram")] * bool(self.frame_bytes)
+        if self.frame_bytes:
+            placed.append(replace(self, style="dram"))
+        if self.frame_bytes and 2 * self.bits <= URAM_BITS:
+            placed += [replace(self, style=style, long=True) for style in BLOCK_SHAPES]
+        return placed
 
     @property
     def pack(self) -> int:
         """The words in a row: narrow weights lie side by side in URAM, which has one width only."""
+        if self.long:
+            return URAM_BITS // self.bits
         if self.style == "shared":
             return self._shared_pack
         if (self.role, self.style) != ("weights", "ultra"):
@@ -88,6 +97,9 @@ class Memory:
         """FINN's FIFO is a power of two deep, or the sum of two where that saves whole blocks."""
         if not self.is_fifo:
             return [self.words // self.pack]
+        if self.long:
+            rows, count = BLOCK_SHAPES[self.style][0][0], self.blocks_deep
+            return [rows << bit for bit in range(count.bit_length()) if count >> bit & 1]
         needed = self.words - self._words_outside
         if self.style == "distributed":
             return [_power_of_two_from(needed)]
@@ -101,7 +113,13 @@ class Memory:
         """The words of a FIFO as built: all that its blocks hold."""
         if self.style == "dram" or self.words <= SHIFT_WORDS:
             return self.words
-        return sum(self.banks) + self._words_outside
+        return sum(self.banks) * self.pack + self._words_outside
+
+    @property
+    def blocks_deep(self) -> int:
+        """Of a long FIFO. Each frame's last row may be part empty."""
+        rows = self.words / self.pack + self.words * dram_word_bytes(self.bits) / self.frame_bytes
+        return math.ceil((rows + 2) / BLOCK_SHAPES[self.style][0][0])
 
     @property
     def dram_cells(self) -> int:
@@ -121,8 +139,8 @@ class Memory:
         count = self.copies * sum(
             _tiles(n, self.bits * self.pack, BLOCK_SHAPES[self.style]) for n in self.banks
         )
-        queue = self.bits if self.is_fifo and self.style == "ultra" else 0
-        return {self.style: count, "distributed": queue}
+        queues = self.is_fifo * (self.style == "ultra") * (len(self.banks) if self.long else 1)
+        return {self.style: count, "distributed": queues * self.bits * self.pack}
 
     @property
     def bytes(self) -> int:

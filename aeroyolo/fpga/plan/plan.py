@@ -37,6 +37,10 @@ class Plan:
         return {name: (used, limit) for name, used, limit in rows if used > limit}
 
     @property
+    def overshoot(self) -> float:
+        return sum(used / limit - 1 for used, limit in self.excess.values())
+
+    @property
     def weight_bits(self) -> dict[str, int]:
         return {name: x.weight_bits for name, x in self.foldings.items() if x.weight_bits}
 

@@ -5,16 +5,17 @@ block together, with FIFO depths from a likely folding. The depths are then work
 folding that it picked, and it places the memories again.
 """
 
-import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
-from typing import NamedTuple
+
+import numpy as np
 
 from aeroyolo.fpga.plan.buffers import layer_memories
-from aeroyolo.fpga.plan.cost import Cost, logic_cost, memory_cost, total
+from aeroyolo.fpga.plan.cost import Cost, logic_cost, memory_cost
 from aeroyolo.fpga.plan.folding import foldings_for
+from aeroyolo.fpga.plan.groups import Group, Menu
 from aeroyolo.fpga.plan.limits import Limits
 from aeroyolo.fpga.plan.memory import Memory
 from aeroyolo.fpga.plan.plan import Plan
@@ -26,17 +27,14 @@ Losses = Mapping[str, Mapping[int, float]]  # by layer, what each number of weig
 Foldings = Mapping[str, Sequence[Folding]]
 
 CLOSE_ENOUGH = 1.01  # the search ends when it knows the least cycles within this factor
-SLOWEST = 32  # times the cycles that the DSPs allow; going slower frees nothing more
+# Times the cycles that the DSPs allow. The slowest is not always the smallest: its words of weights
+# are too narrow to fill a URAM.
+SLOWDOWNS = (3, 8, 32)
 RETRIES = (1, 1.02, 1.06, 1.15, 1.35, 2, 4)  # when a blend of choices fits and no whole one does
+ROUNDS, HOPELESS = 3, 1.02  # true depths save less than this of any resource
 # FINN's sliding window takes nothing of a frame until it has given all of the last, so a row waits
 # before each. A short pause between frames saves most of those rows, where memory is short.
 PAUSES = (0, 0.02)
-
-
-class Option(NamedTuple):
-    cost: Cost
-    foldings: dict[str, Folding]
-    memories: tuple[Memory, ...]
 
 
 @dataclass(frozen=True)
@@ -55,8 +53,10 @@ class Planner:
         )
 
     @property
-    def most_cycles(self) -> int:
-        return self.limits.wanted_cycles or self.least_cycles * SLOWEST
+    def easiest_cycles(self) -> list[int]:
+        """If it fits at none of these, it is taken not to fit."""
+        wanted = self.limits.wanted_cycles
+        return [wanted] if wanted else [self.least_cycles * factor for factor in SLOWDOWNS]
 
     def best(self) -> Plan | None:
         """The cheapest at the wanted speed, or the fastest."""
@@ -64,13 +64,13 @@ class Planner:
         return self.fastest() if wanted is None else self.at(wanted)
 
     def fastest(self) -> Plan | None:
-        slow, fast = self.most_cycles, self.least_cycles
-        if not self.may_fit(slow):
+        slow, fast = next(filter(self.may_fit, self.easiest_cycles), None), self.least_cycles
+        if slow is None:
             return None
         while slow > fast * CLOSE_ENOUGH:
             middle = math.isqrt(slow * fast + slow)
             slow, fast = (middle, fast) if self.may_fit(middle) else (slow, middle)
-        tries = [*(int(slow * factor) for factor in RETRIES), self.most_cycles]
+        tries = [*(int(slow * factor) for factor in RETRIES), *self.easiest_cycles]
         return next(filter(None, map(self.at, tries)), None)
 
     def may_fit(self, cycles: int) -> bool:
@@ -90,56 +90,56 @@ class Planner:
                 yield replace(self, pause=pause), foldings
 
     def _settle(self, foldings: Foldings, cycles: int) -> Plan | None:
-        limits = self.limits.at(cycles)
-        for _ in range(2):
-            rough = self._solve(foldings, limits)
-            if rough is None:
+        limits, likely = self.limits.at(cycles), None
+        for _ in range(ROUNDS):
+            rough = self._solve(self._groups(foldings, likely), limits)
+            if any(used > limit * HOPELESS for used, limit in rough.excess.values()):
                 return None
-            exact = {name: [folding] for name, folding in rough.foldings.items()}
-            placer = replace(self, losses={})
-            plan = placer._solve(exact, self.limits.at(rough.cycles))
-            if plan and not plan.excess:
+            plan = self.place(rough.foldings)
+            if not plan.excess:
                 return plan
-            # Ask again, with room for what the true depths added.
-            over = placer._nearest(exact, limits).cost
-            limits = Cost(*(x - 2 * max(0, y - x) for x, y in zip(limits, over, strict=True)))
+            # Ask again with these depths, and with room for what was over.
+            over = {name: used - limit for name, (used, limit) in plan.excess.items()}
+            limits = Cost(*(x - over.get(name, 0) for name, x in limits._asdict().items()))
+            likely = rough.foldings
         return None
 
     def nearest(self, cycles: int) -> Plan | None:
         """The plan that is least over the limits."""
-        for planner, foldings in reversed(list(self._attempts(cycles))):
-            rough = planner._nearest(foldings, self.limits.at(cycles))
-            return replace(planner, losses={}).place(rough.foldings)
-        return None
+        plans = [
+            planner.place(
+                planner._solve(planner._groups(foldings), self.limits.at(cycles)).foldings
+            )
+            for planner, foldings in self._attempts(cycles)
+        ]
+        return min(plans, key=lambda plan: plan.overshoot, default=None)
 
     def place(self, foldings: Mapping[str, Folding]) -> Plan:
-        """Given foldings, with their memories where they pass the limits least."""
-        exact = {name: [folding] for name, folding in foldings.items()}
-        limits = self.limits.at(frame_cycles(self.shapes, foldings, self.pause))
-        return self._solve(exact, limits) or self._nearest(exact, limits)
+        """Given foldings, with the depths that they need and each memory in its best place."""
+        groups = replace(self, losses={})._groups({name: [x] for name, x in foldings.items()})
+        return self._solve(groups, self.limits.at(frame_cycles(self.shapes, foldings, self.pause)))
 
-    def _solve(self, foldings: Foldings, limits: Cost) -> Plan | None:
+    def _solve(self, groups: Sequence[Group], limits: Cost) -> Plan:
+        """The best within the limits, or else the nearest to them."""
         shares = Cost(*(1 / limit if limit else 0 for limit in limits))._replace(dram_skips=0)
-        groups = self._groups(foldings)
-        chosen = _choices(groups).best(limits, [Cost(loss=1), Cost(dram_skips=1), shares])
-        return None if chosen is None else self._plan(groups, chosen)
+        choices = _choices(groups)
+        chosen = choices.best(limits, [Cost(loss=1), Cost(dram_skips=1), shares])
+        return self._plan(groups, chosen or choices.nearest(limits))
 
-    def _nearest(self, foldings: Foldings, limits: Cost) -> Plan:
-        groups = self._groups(foldings)
-        return self._plan(groups, _choices(groups).nearest(limits))
-
-    def _plan(self, groups: Sequence[Sequence[Option]], chosen: Sequence[int]) -> Plan:
-        options = [group[index] for group, index in zip(groups, chosen, strict=True)]
-        foldings = {name: x for option in options for name, x in option.foldings.items()}
-        memories = [memory for option in options for memory in option.memories]
+    def _plan(self, groups: Sequence[Group], chosen: Sequence[int]) -> Plan:
+        picks = [x for group, row in zip(groups, chosen, strict=True) for x in group.picks(row)]
+        foldings = dict(zip(self.shapes, (x for x in picks if isinstance(x, Folding)), strict=True))
+        memories = [x for x in picks if isinstance(x, Memory)]
         sharing = [index for index, memory in enumerate(memories) if memory.style == "shared"]
         if len(sharing) % 2:  # the last has no partner
             memories[sharing[-1]] = replace(memories[sharing[-1]], style="ultra")
         return Plan(self.limits, self.shapes, foldings, tuple(memories), self.pause)
 
-    def _groups(self, foldings: Foldings) -> list[list[Option]]:
+    def _groups(
+        self, foldings: Foldings, likely: Mapping[str, Folding] | None = None
+    ) -> list[Group]:
         """A layer's memories depend on its folding, so they are one group, unless that is fixed."""
-        likely = {name: own[0] for name, own in foldings.items()}
+        likely = likely or {name: own[0] for name, own in foldings.items()}
         period = frame_cycles(self.shapes, likely, self.pause)
         waiting = waits(self.shapes, likely, self.pause)
         has_uram = bool(self.limits.board.uram)
@@ -149,15 +149,12 @@ class Planner:
             lanes = [likely[source].out_lanes for source in shape.layer.inputs]
             variants = [
                 [
-                    [Option(logic_cost(shape, x, lanes)._replace(loss=loss), {name: x}, ())],
+                    Menu([x], np.array([logic_cost(shape, x, lanes)._replace(loss=loss)], float)),
                     *map(placements, layer_memories(shape, x, waiting[name], period)),
                 ]
                 for x, loss in self._with_bits(name, foldings[name])
             ]
-            if len(variants) == 1:
-                groups += variants[0]
-            else:
-                groups.append([_joined(x) for parts in variants for x in itertools.product(*parts)])
+            groups += [Group(variants)] if variants[1:] else [Group([[x]]) for x in variants[0]]
         return groups
 
     def _with_bits(self, name: str, foldings: Sequence[Folding]) -> Iterator[tuple[Folding, float]]:
@@ -167,17 +164,11 @@ class Planner:
 
 
 @lru_cache(maxsize=2**16)  # most memories are the same in many foldings, and at many speeds
-def _placements(memory: Memory, has_uram: bool, on_chip: bool) -> list[Option]:
+def _placements(memory: Memory, has_uram: bool, on_chip: bool) -> Menu:
     barred = {"ultra": not has_uram, "shared": not has_uram, "dram": on_chip}
-    return [
-        Option(memory_cost(x), {}, (x,)) for x in memory.placements() if not barred.get(x.style)
-    ]
+    placed = [x for x in memory.placements() if not barred.get(x.style)]
+    return Menu(placed, np.array([memory_cost(x) for x in placed], float))
 
 
-def _joined(parts: Sequence[Option]) -> Option:
-    memories = tuple(memory for part in parts for memory in part.memories)
-    return Option(total(part.cost for part in parts), parts[0].foldings, memories)
-
-
-def _choices(groups: Sequence[Sequence[Option]]) -> Choices:
-    return Choices([[option.cost for option in group] for group in groups])
+def _choices(groups: Sequence[Group]) -> Choices:
+    return Choices([group.costs() for group in groups])

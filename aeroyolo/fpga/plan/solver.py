@@ -13,12 +13,13 @@ MOST_NODES = 200  # not a time, so that the same question has the same answer
 
 
 class Choices:
-    def __init__(self, groups: Sequence[Sequence[Cost]]) -> None:
+    def __init__(self, groups: Sequence[np.ndarray]) -> None:
+        """Each group has a row for each choice, in the order of `Cost`."""
         self._kept = [undominated(group) for group in groups]
         sizes = [len(kept) for kept in self._kept]
         self._firsts = np.cumsum([0, *sizes])
-        rows = [group[i] for group, kept in zip(groups, self._kept, strict=True) for i in kept]
-        self._costs = np.array(rows, float).T
+        rows = np.concatenate([x[kept] for x, kept in zip(groups, self._kept, strict=True)])
+        self._costs = rows.T
         columns = np.arange(len(rows))
         self._members = csr_array((np.ones(len(rows)), columns, self._firsts))
 
@@ -78,9 +79,8 @@ class Choices:
         return [kept[int(part.argmax())] for kept, part in zip(self._kept, parts, strict=True)]
 
 
-def undominated(costs: Sequence[Cost]) -> list[int]:
-    """The positions of those that no other matches or beats in everything."""
-    table = np.array(costs, float)
+def undominated(table: np.ndarray) -> list[int]:
+    """The positions of the rows that no other matches or beats in everything."""
     left, kept = np.argsort((table / (table.max(axis=0) + 1e-30)).sum(axis=1), kind="stable"), []
     while len(left):
         kept.append(int(left[0]))

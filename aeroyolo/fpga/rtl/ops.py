@@ -125,6 +125,22 @@ class UpsampleNearestNeighbour_rtl(UpsampleNearestNeighbour, _Module):
         }
 
 
+class LongFIFO_rtl(StreamingFIFO, _Module):
+    module = "ay_long_fifo"
+
+    def get_nodeattr_types(self) -> dict[str, Any]:
+        return {**super().get_nodeattr_types(), "pack": ("i", False, 0), "blocks": ("i", False, 0)}
+
+    def parameters(self) -> dict[str, Any]:
+        return {
+            "WIDTH": self.get_instream_width(),
+            "WORDS": math.prod(self.get_folded_input_shape()[:-1]),
+            "PACK": self.get_nodeattr("pack"),
+            "BLOCKS": self.get_nodeattr("blocks"),
+            "STYLE": f'"{self.get_nodeattr("ram_style")}"',
+        }
+
+
 class DramFIFO_rtl(StreamingFIFO):
     """It has an AXI master, so the top level instantiates its module itself."""
 

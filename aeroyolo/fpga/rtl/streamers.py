@@ -8,7 +8,7 @@ import numpy as np
 from aeroyolo.export.reference import weight_matrix
 from aeroyolo.fpga import stage as kinds
 from aeroyolo.fpga.convert import Dataflow
-from aeroyolo.fpga.plan.memory import SHARED_ROWS, URAM_BITS, Memory
+from aeroyolo.fpga.plan.memory import SHARED_ROWS, URAM_BITS, Memory, Role
 from aeroyolo.fpga.plan.plan import Plan
 from aeroyolo.fpga.probes import STREAMER, Part
 from aeroyolo.fpga.stage import Stage
@@ -40,10 +40,10 @@ def table_stream(stage: Stage) -> str:
 
 
 def list_streamers(dataflow: Dataflow, plan: Plan) -> list[Streamer]:
-    own, sharing = [], []
+    own, sharing = list[Streamer](), list[Streamer]()
     for stage in dataflow.stages:
         if stage.kind in TABLE_PORTS:
-            role = "constants" if stage.kind == kinds.REQUANT else "weights"
+            role: Role = "constants" if stage.kind == kinds.REQUANT else "weights"
             memory = plan.memory(stage.layer.name, role)
             streamer = _streamer(table_stream(stage), memory, _rows(dataflow, stage, memory))
             (sharing if memory.style == "shared" else own).append(streamer)
@@ -87,12 +87,13 @@ def _rows(dataflow: Dataflow, stage: Stage, memory: Memory) -> np.ndarray:
         packed = [word.to_bytes(size, "little") for word in stage.op._pack_param_words(info)]
         return np.frombuffer(b"".join(packed[: memory.words]), np.uint8).reshape(-1, size)
     matrix = weight_matrix(dataflow.ints, stage.layer).astype(np.int8)
+    values: np.ndarray
     if stage.kind == kinds.DEPTHWISE:  # for each group of channels, each tap
         values = matrix.reshape(len(matrix), -1, stage["PE"]).swapaxes(0, 1)
     else:  # for each group of outputs, each group of inputs
         tiles = matrix.reshape(-1, stage["SIMD"], stage["MH"] // stage["PE"], stage["PE"])
         values = tiles.transpose(2, 0, 3, 1)
-    values = values.reshape(memory.words // memory.pack, -1, 1).view(np.uint8)
+    lanes = values.reshape(memory.words // memory.pack, -1, 1).view(np.uint8)
     bits = dataflow.ints.convs[stage.layer.name].bits
-    columns = np.unpackbits(values, axis=2, count=bits, bitorder="little")
-    return np.packbits(columns.reshape(len(values), -1), axis=1, bitorder="little")
+    columns = np.unpackbits(lanes, axis=2, count=bits, bitorder="little")
+    return np.packbits(columns.reshape(len(lanes), -1), axis=1, bitorder="little")

@@ -76,7 +76,12 @@ def generate_rtl(dataflow: Dataflow, plan: Plan) -> Rtl:
         memories=tuple(memories),
         weight_words=len(weights) // 4,
     )
-    parts = [control, *(x.part for x in (*masters, *streamers)), *(x["part"] for x in units)]
+    parts = [
+        control,
+        *(x.part for x in masters),
+        *(x.part for x in streamers),
+        *(x["part"] for x in units),
+    ]
     return Rtl(kernel, files, weights, parts, list(streams))
 
 

@@ -29,6 +29,8 @@ module ay_control #(
   logic [HEADS-1:0][7:0] ahead;  // each head's frames that are stored and not yet finished
   logic [HEADS-1:0] is_ahead;
   logic [2*PORTS-1:0][31:0] halves;
+  logic [33:0] loading = 0;  // the chain has no reset, so it must start empty
+  assign load_first = loading;
   assign bases = halves;
   assign frame_waits = asked != submitted[8:0];
 
@@ -76,7 +78,7 @@ module ay_control #(
     if (write && offset == SLOTS) slots <= word[7:0];
     for (int i = 0; i < 2 * PORTS; i++) if (write && offset == ADDRESSES + 4 * i) halves[i] <= word;
 
-    load_first <= {write && offset >= WEIGHTS && !run, 1'b0, word};
+    loading <= {!bus_reset && write && offset >= WEIGHTS && !run, 1'b0, word};
     if (run || bus_reset) weight_sum <= 0;
     else if (&load_last[33:32]) weight_sum <= weight_sum + load_last[31:0];
 
