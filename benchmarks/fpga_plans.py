@@ -2,8 +2,9 @@
 
     python benchmarks/fpga_plans.py
 
-SetFolding gets the least target at which it takes no more DSPs than ours. "Helped" tries other limits on
-SIMD, and folds the requantisers and upsamplers that it skips. Our solver places its memories.
+SetFolding gets the least target at which it takes no more DSPs than ours. "Helped" tries other
+limits on SIMD, and folds the requantisers and upsamplers that it skips. Our solver places its
+memories.
 """
 
 import bisect
@@ -101,7 +102,8 @@ def finn_row(network: str, size: str, options: dict, dsp: int) -> str:
     foldings, fps = max((fastest(width, helped=True) for width in WIDTHS), key=lambda x: x[1])
     plan = Planner(shapes, limits).place(foldings)
     verdict = f"no: {', '.join(plan.excess)}" if plan.excess else "yes"
-    return f"{stock:.0f} | {fps:.0f} | {plan.cost.dsp:,} | {plan.cost.memory_bytes / 1e6:.2f} | {verdict}"
+    megabytes = plan.cost.memory_bytes / 1e6
+    return f"{stock:.0f} | {fps:.0f} | {plan.cost.dsp:,} | {megabytes:.2f} | {verdict}"
 
 
 def main() -> int:

@@ -87,6 +87,7 @@ def _execute(
         by_lane = vectors.reshape(-1, stage.layer.kernel**2, shape[-1] // stage["PE"], stage["PE"])
         context[node.input[0]] = by_lane.swapaxes(1, 2).reshape(vectors.shape)
     # The specialised classes call on AMD's simulators; the generic one holds the Python model.
-    generic: Any = next(base for base in type(stage.op).__mro__ if base.__name__ == stage.kind)
+    kind = kinds.FIFO if stage.kind.endswith("FIFO") else stage.kind
+    generic: Any = next(base for base in type(stage.op).__mro__ if base.__name__ == kind)
     generic.execute_node(stage.op, context, graph)
     return np.stack([context[name].reshape(shape) for name in node.output])

@@ -81,7 +81,7 @@ def _refusal(shapes: Shapes, limits: Limits, may_lower: bool) -> str:
         ]
         cause = f"The nearest plan takes {'; '.join(amounts or ['all that there is'])}."
     lines = [f"This network does not fit the {limits.board.name}{speed}. {cause}"]
-    ways = list(_ways_out(shapes, limits, nearest, may_lower))
+    ways = list(_ways_out(shapes, limits, nearest, may_lower)) or _roomier(shapes, limits)
     lines += ["These do fit:", *(f"  {way}" for way in ways)] if ways else []
     return "\n".join(lines if ways else [*lines, "Choose a smaller network or --size."])
 
@@ -98,7 +98,7 @@ def _ways_out(
         yield "fewer weight bits in some layers: run `quantize` with the same --board and limits"
     excess = nearest.excess if nearest else {}
     if "memory_bytes" in excess:
-        budget = math.ceil(excess["memory_bytes"][0] / 1e5 * 1.01) * 10**5
+        budget = _rounded_up(excess["memory_bytes"][0])
         if fits(shapes, replace(limits, budget_bytes=budget)):
             yield f"--budget {budget / 1e6:g}MB"
     if "dsp" in excess:
@@ -110,3 +110,22 @@ def _ways_out(
         if fits(shapes, replace(limits, board=board, dsp=int(board.dsp * DEFAULT_DSP_SHARE))):
             yield f"--board {board.name}"
             break
+
+
+def _roomier(shapes: Shapes, limits: Limits) -> list[str]:
+    """Where no one change is enough: all that it takes, on this board or else on the largest."""
+    largest = max(BOARDS.values(), key=lambda board: board.lut)
+    for board, fps in ((limits.board, limits.fps), (largest, limits.fps), (largest, None)):
+        roomy = Limits(board, 10**9, board.dsp, limits.clock_mhz, fps)
+        if plan := Planner(dict(shapes), roomy).best():
+            budget, speed = (
+                _rounded_up(plan.cost.memory_bytes),
+                fps or math.floor(100 * plan.fps) / 100,
+            )
+            options = f"--budget {budget / 1e6:g}MB --dsp {board.dsp} --fps {speed:g}"
+            return [f"--board {board.name} {options}" + ", without --on-chip" * limits.on_chip]
+    return []
+
+
+def _rounded_up(memory_bytes: float) -> int:
+    return math.ceil(memory_bytes / 1e5 * 1.01) * 10**5
