@@ -32,7 +32,7 @@ from aeroyolo.quant.recipe import calibrated
 from aeroyolo.quant.weights import layer_bits
 from aeroyolo.runtime.starters import locate
 from aeroyolo.train.allocator import keep_freed_memory
-from aeroyolo.train.crops import BATCH_PIXELS, LEAST_SIDE, CropSampler
+from aeroyolo.train.crops import BATCH_PIXELS, CropSampler
 from aeroyolo.train.loader import load_batches
 from aeroyolo.train.mosaics import MosaicSampler
 
@@ -82,7 +82,9 @@ def qat(dataset: Dataset, venv: Path) -> bool:
         "QAT": QuantNetwork(int8),
         "QAT in Brevitas's own code": QuantNetwork(int8).eval(),
     }
-    sampler = CropSampler(dataset.split("train"), source.card, 0, wide=True, images=4)
+    sampler = CropSampler(
+        dataset.split("train"), source.card, 0, wide=True, pixels=BATCH_PIXELS["cpu"]
+    )
     images = to_input(sampler.batch(0, 1.0).frames, torch.device("cpu"))
     steps = {k: torch.optim.Adam(x.parameters(), 1e-6, fused=True) for k, x in networks.items()}
     times = {name: [] for name in networks}
@@ -102,7 +104,7 @@ def loader(dataset: Dataset, venv: Path) -> bool:
     """With a GPU's batches, once the cache is warm."""
     samples, card = dataset.split("train"), build_network(defaults.MODEL, dataset.classes)[1]
     samplers = {
-        "default": CropSampler(samples, card, 0, images=BATCH_PIXELS["cuda"] // LEAST_SIDE**2),
+        "default": CropSampler(samples, card, 0, pixels=BATCH_PIXELS["cuda"]),
         "paper": MosaicSampler(samples, card.size, 8, 0),
     }
     rows = []

@@ -20,7 +20,6 @@ from aeroyolo.runtime.starters import locate
 from aeroyolo.train.budget import Budget, check_amount
 from aeroyolo.train.run import Run
 
-RECIPES = ("default", "paper")
 PAPER_EPOCHS = 200
 
 
@@ -48,11 +47,14 @@ def train(
     for name, amount in (("minutes", minutes), ("epochs", epochs), ("cache_gb", cache_gb)):
         check_amount(name, amount)
     check_amount("seed", seed, zero=True)
-    if (recipe := recipe.lower()) not in RECIPES:
-        raise unknown("recipe", recipe, RECIPES)
+    recipe = recipe.lower()
     if minutes is None and epochs is None:
         minutes, epochs = (None, PAPER_EPOCHS) if recipe == "paper" else (defaults.MINUTES, None)
     budget = Budget(minutes, epochs)
+    from aeroyolo.train.recipe import RECIPES
+
+    if recipe not in RECIPES:
+        raise unknown("recipe", recipe, RECIPES)
     model, weights = locate(model), weights and locate(weights)
     if recipe == "paper" and is_network_name(model):
         activation = activation or "silu"

@@ -53,6 +53,11 @@ class Checkpoint:
         """Of an INT8 checkpoint."""
         return int(self.tensors[f"{layer.name}.weight_bits"][0])
 
+    def steps_here(self, recipe: str | None = None) -> int:
+        """Of its last float training, if that was in aeroyolo and by any recipe named; else 0."""
+        record = self.training.get("float", {})
+        return record.get("step", 0) if recipe in (None, record.get("recipe")) else 0
+
     def save(self, path: PathLike) -> Path:
         metadata = {
             CARD_KEY: self.card.model_dump_json(),

@@ -24,7 +24,7 @@ from aeroyolo.train.state import Position
 
 CALIBRATION_BATCHES = 16
 TRIAL_BATCHES = 8
-TRIAL_IMAGES = 64  # at most, and a tenth of the training images at most
+TRIAL_IMAGES = 64  # about; or a tenth of the labelled training images, if that is fewer
 RATE = 5e-4  # for a distance of 1; it falls with the square root, as the rounding error does
 # That rate suits weights that Muon has shaped. It wrecks a YOLOv5 model trained by SGD.
 FOREIGN_RATE, OWN_AFTER_STEPS = RATE / 16, 500
@@ -94,8 +94,7 @@ def run_qat(source: Checkpoint, start: Checkpoint, dataset: Dataset, run: Run) -
 
 
 def _rate(source: Checkpoint, distance: float) -> float:
-    record = source.training.get("float", {})
-    is_own = record.get("recipe") == "default" and record["step"] >= OWN_AFTER_STEPS
+    is_own = source.steps_here("default") >= OWN_AFTER_STEPS
     return (RATE if is_own else FOREIGN_RATE) * max(distance, 0) ** 0.5
 
 

@@ -38,8 +38,15 @@ SHARPENING, MOST_SHARPENING = (0.2, 1.4), 3.0
 EDGE_SLACK = 0.06  # of a crop may hang over the image's edge, as letterbox padding does
 
 
+def batch_pixels() -> int:
+    return BATCH_PIXELS[best_device().type]
+
+
 class CropSampler(Sampler):
-    """An epoch is as many pixels as the images have at the frame's size."""
+    """An epoch is as many pixels as the images have at the frame's size.
+
+    A batch has about `pixels`, by default what suits the device, and at least two frames.
+    """
 
     def __init__(
         self,
@@ -49,8 +56,7 @@ class CropSampler(Sampler):
         cache_gb: float = defaults.CACHE_GB,
         *,
         wide: bool = False,
-        images: int | None = None,
-        least_pixels: int = 0,
+        pixels: int | None = None,
     ) -> None:
         device, multiple = best_device(), card.size_multiple
         sides = box_sizes(samples, card.size).max(axis=1)
@@ -58,10 +64,8 @@ class CropSampler(Sampler):
             raise UserError("The training split has no boxes.")
         large, largest = CONTEXT * np.quantile(sides, (0.95, 0.99))
         self.side = min(math.ceil(max(largest, LEAST_SIDE) / multiple) * multiple, max(card.size))
-        fitting = round(
-            max(BATCH_PIXELS[device.type], least_pixels) / max(self.side, LEAST_SIDE) ** 2
-        )
-        self.seed, self.images = seed, images or max(2, fitting)
+        fitting = round((pixels or batch_pixels()) / max(self.side, LEAST_SIDE) ** 2)
+        self.seed, self.images = seed, max(2, fitting)
         self.tiles = 1 if wide else max(1, round(self.side / max(large, LEAST_CROP)))  # on a side
         workers = max(1, worker_count(device))
         self._pools = Pools(samples, card.size, 1e9 * cache_gb / workers, workers * world_size())
@@ -128,5 +132,5 @@ def wide_batches(
     samples: Sequence[Sample], card: ModelCard, seed: int, count: int
 ) -> list[np.ndarray]:
     """The frames of a few small batches, for measuring a network."""
-    sampler = CropSampler(samples, card, seed, wide=True, images=2)
+    sampler = CropSampler(samples, card, seed, wide=True, pixels=2 * LEAST_SIDE**2)
     return [sampler.batch(index, 1.0).frames for index in range(count)]

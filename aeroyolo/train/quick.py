@@ -2,19 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from aeroyolo.data.dataset import Sample
-from aeroyolo.model.checkpoint import Checkpoint
 from aeroyolo.model.network import Network
 from aeroyolo.model.start import Start
 from aeroyolo.runtime.card import ModelCard
 from aeroyolo.train.anchors import fit_anchors as fit_anchors
-from aeroyolo.train.crops import CropSampler
+from aeroyolo.train.crops import CropSampler, batch_pixels
 from aeroyolo.train.dormancy import is_deep
 from aeroyolo.train.iou import alpha_ciou
 from aeroyolo.train.loop import Method, rise_and_fall
@@ -57,16 +55,12 @@ def method(network: Network, start: Start, samples: Sequence[Sample], run: Run) 
     optimisers = [Muon(muon, WEIGHT_DECAY), torch.optim.Adam(adam, betas=(0.9, 0.99), fused=True)]
     same_size = start.source is not None and start.source.card.size == start.card.size
     cautious = start.is_whole and (same_size or start.reactivated > 0)
-    finished = cautious and not start.reactivated and _trained_long(start.source)
-    options: dict[str, Any] = {"wide": True, "least_pixels": POLISHING_PIXELS} if finished else {}
-    sampler = CropSampler(samples, start.card, run.seed, run.cache_gb, **options)
+    # A finished network gains from wide views in large batches, and loses by more small crops.
+    only_begun = start.source is not None and 0 < start.source.steps_here() < CAUTIOUS_STEPS
+    finished = cautious and not start.reactivated and not only_begun
+    pixels = max(batch_pixels(), POLISHING_PIXELS) if finished else None
+    sampler = CropSampler(samples, start.card, run.seed, run.cache_gb, wide=finished, pixels=pixels)
     return Method(sampler, optimisers, _cautious if cautious else rise_and_fall)
-
-
-def _trained_long(source: Checkpoint | None) -> bool:
-    """Such a network gains from wide views in large batches, and loses by more small crops."""
-    record = source.training.get("float", {}) if source else {}
-    return record.get("step", CAUTIOUS_STEPS) >= CAUTIOUS_STEPS
 
 
 def _cautious(position: Position) -> float:
