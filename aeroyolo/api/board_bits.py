@@ -6,7 +6,6 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from aeroyolo.export.integer_graph import WEIGHT_BITS
 from aeroyolo.extras import require
 from aeroyolo.files import value_hash, write_json
 from aeroyolo.fpga.plan.limits import Limits
@@ -16,7 +15,6 @@ from aeroyolo.progress import say
 from aeroyolo.runtime.card import Size
 
 BITS_FILE = "planned_bits.json"
-TIE_BREAK = 1e-7  # of the likely loss, so that no layer loses bits for nothing
 
 
 def must_lower_bits(
@@ -43,25 +41,16 @@ def lowered_bits(
     out: Path,
 ) -> dict[str, int]:
     """Kept in `out`, as a second measurement might differ a little, and so restart the QAT."""
-    from aeroyolo.fpga.plan.fitting import fit, likely_losses
+    from aeroyolo.fpga.plan.fitting import fit, measured_losses
 
     key = value_hash(inputs, bits, repr(limits))
     with suppress(OSError, ValueError, KeyError, TypeError):
         stored = json.loads((out / BITS_FILE).read_bytes())
         if stored["key"] == key:
             return dict(stored["bits"])
-    shapes, distances = with_bits(network_shapes(graph, size), bits), measure()
-    losses = {
-        name: {count: _loss(distances[name], count) + TIE_BREAK * x for count, x in likely.items()}
-        for name, likely in likely_losses(shapes).items()
-    }
-    chosen = fit(shapes, limits, lambda: losses).weight_bits
+    shapes = with_bits(network_shapes(graph, size), bits)
+    chosen = fit(shapes, limits, lambda: measured_losses(shapes, measure())).weight_bits
     lowered = sum(chosen[name] < bits[name] for name in bits)
     say(f"To fit the {limits.board.name}, {lowered} layers get fewer weight bits.")
     write_json(out / BITS_FILE, {"key": key, "bits": chosen})
     return chosen
-
-
-def _loss(distances: Mapping[int, float], bits: int) -> float:
-    """Never less than with more bits, whatever the noise in the measurement says."""
-    return max(distances[n] for n in WEIGHT_BITS if n >= bits) - distances[max(WEIGHT_BITS)]

@@ -15,6 +15,7 @@ from aeroyolo.fpga.plan.shapes import Shape, with_bits
 Shapes = Mapping[str, Shape]
 
 MARGINS = (0.005, 0.02, 0.05)  # of memory, as the trained model's widths will differ a little
+TIE_BREAK = 1e-7  # of the likely loss, so that no layer loses bits for nothing
 OTHER_BOARDS_TRIED = 4
 RESOURCES = {
     "memory_bytes": "bytes of memory",
@@ -50,6 +51,18 @@ def likely_losses(shapes: Shapes) -> Losses:
         name: {bits: 4.0 ** (most - bits) - 1 for bits in WEIGHT_BITS if bits <= shape.weight_bits}
         for name, shape in shapes.items()
         if shape.layer.op == "conv" and shape.has_matrix and shape.inputs[0].channels > 3
+    }
+
+
+def measured_losses(shapes: Shapes, distances: Losses) -> Losses:
+    """From `sensitivity`. A loss is never less than with more bits, whatever its noise says."""
+
+    def loss(own: Mapping[int, float], bits: int) -> float:
+        return max(own[more] for more in WEIGHT_BITS if more >= bits) - own[max(WEIGHT_BITS)]
+
+    return {
+        name: {bits: loss(distances[name], bits) + TIE_BREAK * x for bits, x in likely.items()}
+        for name, likely in likely_losses(shapes).items()
     }
 
 
