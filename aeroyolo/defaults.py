@@ -9,7 +9,6 @@ DEMO_MINUTES = 2.0
 BOARD = "U250"
 BUDGET = "10MB"
 CLOCK_MHZ = 250.0
-FRAMES = 3
 DRAM_LATENCY = 100  # cycles, in plans and in the simulator
 CONF = 0.25
 IOU = 0.45

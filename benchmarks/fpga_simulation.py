@@ -3,7 +3,7 @@
     python benchmarks/fpga_simulation.py INT8_MODEL IMAGES -o OUT --dsp 5077 --fps 150
     python benchmarks/fpga_simulation.py visdrone-n IMAGES -o OUT --board KV260 --size 640x384
 
-The first takes about half an hour. With --yosys it maps layers instead, for the same comparison.
+The first takes about forty minutes. With --yosys it maps layers instead, for the same comparison.
 """
 
 import argparse
@@ -54,7 +54,7 @@ def main() -> int:
     parser.add_argument("model")
     parser.add_argument("images", type=Path)
     parser.add_argument("-o", "--out", type=Path, required=True)
-    parser.add_argument("--frames", type=int, default=3)
+    parser.add_argument("--frames", type=int)
     parser.add_argument("--yosys", metavar="LAYERS", help="such as '*'")
     arguments, export_options = parser.parse_known_args()
     out = arguments.out
@@ -72,7 +72,7 @@ def main() -> int:
     else:
         result = api.simulate(out, source=arguments.images, frames=arguments.frames)
         write_json(out / "simulated.json", result)
-        print(f"{result['simulated_cycles']:,} cycles; seconds: {result['seconds']}")
+        print({key: result[key] for key in ("frames", "simulated_cycles", "seconds")})
         rows += [
             (f"mismatches in {result['values']:,} values", result["mismatches"], 0),
             (f"differing layers of {result['layers']}", len(result["differing_layers"]), 0),

@@ -73,7 +73,7 @@ def main() -> int:
         lost[name] = before - scores["int8"]["ap50"]
         print(
             f"{name}: {share_saved(model, bits):.1%} saved, lost {lost[name]:.4f}; AP50 "
-            f"{scores['calibrated']['ap50']:.4f} calibrated, {scores['int8']['ap50']:.4f} after QAT",
+            f"{scores['calibrated']['ap50']:.4f} before QAT, {scores['int8']['ap50']:.4f} after",
             flush=True,
         )
     return lost["least loss"] > MOST_LOST

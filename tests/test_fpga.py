@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from synthetic import plan_for, random_frame, random_integer_graph
+from synthetic import plan_for, random_frame, random_integer_graph, tiny_graph
 
 from aeroyolo import api
 from aeroyolo.errors import UserError
@@ -201,20 +201,26 @@ def test_what_cannot_be_built_is_refused(ints, monkeypatch):
 def test_an_export_replaces_its_own_files_and_no_others(ints, tmp_path):
     ints = small_network(ints)
     plan = plan_for(ints, dsp=40)
-    (tmp_path / "scripts").mkdir()
-    with pytest.raises(UserError, match="scripts is not aeroyolo's"):
-        write_design(ints, plan, tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == ["scripts"]
-    (tmp_path / "scripts").rename(tmp_path / "mine")
+    for name in ("build.sh", "design.json"):
+        (tmp_path / name).write_text("the user's")
+        with pytest.raises(UserError, match=f"{name} is not aeroyolo's"):
+            write_design(ints, plan, tmp_path)
+        assert [path.name for path in tmp_path.iterdir()] == [name]
+        (tmp_path / name).unlink()
     first = write_design(ints, plan, tmp_path)["kernel"]
-    second = write_design(ints, plan_for(ints, dsp=400), tmp_path)["kernel"]
-    assert first["signature"] != second["signature"] and (tmp_path / "mine").exists()
+    (tmp_path / "rtl" / "mine.v").write_text("the user's")
+    second = write_design(tiny_graph(), plan_for(tiny_graph(), dsp=40), tmp_path)["kernel"]
+    third = write_design(ints, plan, tmp_path)["kernel"]
+    assert first == third and first["signature"] != second["signature"]
     names = {path.name for path in (tmp_path / "rtl").iterdir()}
-    assert names == {*second["sources"], *second["memories"]}
+    assert names == {*third["sources"], *third["memories"], "mine.v"}
+    with pytest.raises(UserError, match="holds a design"):
+        api.plan("yolov5p", out=tmp_path)
 
 
 def test_a_folder_without_rtl_still_predicts_and_can_be_upgraded(fpga_folder, tmp_path):
-    shutil.copy(fpga_folder / "integer_graph.onnx", tmp_path)
+    for name in ("integer_graph.onnx", "finn.onnx"):
+        shutil.copy(fpga_folder / name, tmp_path)
     (tmp_path / "design.json").write_text('{"format_version": 1}')
     frame = random_frame((64, 32))
     before = api.Detector(tmp_path).runner(frame)

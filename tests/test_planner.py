@@ -1,6 +1,6 @@
 """The planner, on cases with known answers and on the networks that it must fit. No FINN."""
 
-import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -170,25 +170,34 @@ def test_without_a_wanted_speed_nothing_faster_fits():
         fit(shapes, replace(limits, fps=1.03 * fastest.fps))
 
 
-def test_a_refusal_says_what_is_over_and_each_way_out_that_it_names_fits():
-    ints = random_integer_graph("el-yolov5p", 640)
-    limits = {"board": "U250", "fps": 100, "budget": "1.5MB", "on_chip": True}
-    with pytest.raises(
-        UserError, match=r"bytes of memory, which is [\d,]+ over 1,500,000"
-    ) as error:
-        plan_for(ints, **limits)
-    assert "leave out --on-chip" in str(error.value)
-    assert plan_for(ints, **limits | {"on_chip": False}).cost.dram_skips
-    budget = str(error.value).split("--budget ")[1].split()[0]
-    assert plan_for(ints, **limits | {"budget": budget}).cost.memory_bytes > 1_500_000
-    with pytest.raises(UserError, match="Some layer cannot be so fast"):
-        plan_for(ints, fps=10**5)
+@pytest.mark.parametrize(
+    ("size", "limits", "cause", "advice"),
+    [
+        (640, {"fps": 100, "budget": "1.2MB", "on_chip": True}, "over 1,200,000", "out --on-chip"),
+        (128, {"board": "ZCU104", "dsp": 20}, "DSPs, which is", "--dsp"),
+        (64, {"fps": 10**5}, "Some layer cannot be so fast", "--fps"),
+        (320, {"fps": 500, "dsp": 150, "budget": "300kB"}, "bytes of memory, which is", "--budget"),
+    ],
+)
+def test_a_refusal_says_what_is_over_and_each_way_out_fits(size, limits, cause, advice):
+    ints = random_integer_graph("yolov5p", size)
+    with pytest.raises(UserError, match=cause) as error:
+        plan_for(ints, **{"board": "U250"} | limits)
+    ways = str(error.value).split("These do fit:\n")[1]
+    assert advice in ways
+    kinds = {"board": str, "budget": str, "dsp": int, "fps": float}
+    for way in ways.splitlines():
+        changes = {
+            key: kinds[key](x) for key, x in re.findall(r"--(\w+) ([\w.]+)", way) if x != "and"
+        }
+        changes |= {"on_chip": False} if "--on-chip" in way else {}
+        if changes:
+            assert not plan_for(ints, **{"board": "U250"} | limits | changes).excess
 
 
 def test_exporting_a_name_writes_its_plan_and_the_report(tmp_path):
     result = api.export("yolov5p", "fpga", tmp_path, board="kv260", size=320, fps=200)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["plan.html", "plan.json"]
-    assert json.loads((tmp_path / "plan.json").read_text())["dsp"] == result["dsp"]
+    assert [path.name for path in tmp_path.iterdir()] == ["plan.html"]
     page = (tmp_path / "plan.html").read_text()
     assert f"{result['cycles_per_frame']:,}" in page and page.count('src="data:image/svg') == 2
     speeds, dsps = zip(*((x["fps"], x["dsp"]) for x in result["trade_offs"]), strict=True)

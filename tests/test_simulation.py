@@ -16,6 +16,7 @@ from aeroyolo.errors import UserError
 from aeroyolo.export.integer_graph import IMAGE_LEVELS
 from aeroyolo.export.requant import settle_dead_channels
 from aeroyolo.extras import EXTRAS
+from aeroyolo.files import file_hash, write_json
 from aeroyolo.fpga.design import write_design
 from aeroyolo.fpga.driver import Accelerator
 from aeroyolo.fpga.folder import open_folder
@@ -60,7 +61,7 @@ def test_each_family_matches_on_real_images(name, size, dsp, real_data, tmp_path
     assert design["dram_skips"] and design["kernel"]["weight_words"]
 
     images = real_data / "visdrone" / "VisDrone2019-DET-val" / "images"
-    result = api.simulate(tmp_path, source=images, stalls=0.3, dram_latency=150)
+    result = api.simulate(tmp_path, source=images, frames=4, stalls=0.3, dram_latency=150)
     assert_as_planned(result)
     assert result["layers"] == len(ints.graph.layers)
 
@@ -68,6 +69,7 @@ def test_each_family_matches_on_real_images(name, size, dsp, real_data, tmp_path
 def test_every_kind_of_layer_and_memory_keeps_to_the_plan(fpga_folder):
     result = api.simulate(fpga_folder, frames=12)
     assert_as_planned(result)
+    assert result["pipeline_filled"] and not api.simulate(fpga_folder, frames=2)["pipeline_filled"]
     assert result["values"] == 12 * (8 * 16 + 4 * 8) * 24
     on_chip = [row for row in result["fifos"] if row["style"] != "dram"]
     assert all(0 < row["peak"] <= row["depth"] + 2 for row in on_chip)
@@ -109,10 +111,23 @@ def test_a_corrupted_weight_that_the_host_loads_is_caught_too(own_copy):
     words = np.fromfile(own_copy / "weights.bin", "<u4")
     words[0] ^= 8
     words.tofile(own_copy / "weights.bin")
+    with pytest.raises(UserError, match=r"weights.bin is missing, damaged"):
+        api.simulate(own_copy)
+    design = json.loads((own_copy / "design.json").read_text())
+    design["hashes"]["weights.bin"] = file_hash(
+        own_copy / "weights.bin"
+    )  # as a faulty export would
+    write_json(own_copy / "design.json", design)
     result = api.simulate(own_copy)
     assert result["mismatches"] > 0 and result["differing_layers"][0] == "dilated"
-    words[:-1].tofile(own_copy / "weights.bin")
-    with pytest.raises(UserError, match="cut short"):
+
+
+@pytest.mark.parametrize(
+    "name", ["integer_graph.onnx", "rtl/ay_add.sv", "rtl/Requant_rtl_0_table.mem"]
+)
+def test_a_missing_file_is_named(own_copy, name):
+    (own_copy / name).unlink()
+    with pytest.raises(UserError, match=f"{name} is missing"):
         api.simulate(own_copy)
 
 

@@ -48,11 +48,13 @@ def export(
     model, to, path = locate(model), to.lower(), Path(out)
     if to not in TARGETS:
         raise unknown("target", to, TARGETS)
+    chosen = read_limits(board, **limits)
+    if to != "fpga" and chosen != read_limits():
+        raise UserError("--board, --budget, --dsp, --fps, --clock and --on-chip go with --to fpga.")
     if to == "fpga" and is_network_name(model):
         return plan(model, board=board, size=size, out=out, **limits)
     if to == "fpga":
         require("fpga")
-        chosen = read_limits(board, **limits)
         return export_fpga(load_integer_graph(model, size), path, chosen, bitstream)
     if path.suffix.lower() not in TARGETS[to]:
         raise UserError(f"{path} should end in {' or '.join(TARGETS[to])}.")

@@ -8,10 +8,11 @@ from typing_extensions import Unpack
 
 from aeroyolo import defaults
 from aeroyolo.api.describing import open_network
+from aeroyolo.errors import UserError
 from aeroyolo.export.limits import require_fpga_support
 from aeroyolo.extras import require
-from aeroyolo.files import PathLike, writable_folder, write_json
-from aeroyolo.fpga.folder import PAGE_FILE, PLAN_FILE, open_folder
+from aeroyolo.files import PathLike, writable_folder
+from aeroyolo.fpga.folder import DESIGN_FILE, PAGE_FILE, open_folder
 from aeroyolo.fpga.plan.limits import LimitOptions, Limits, read_limits
 from aeroyolo.progress import say
 from aeroyolo.runtime.card import SizeLike
@@ -29,7 +30,7 @@ def plan(
     out: PathLike | None = None,
     **limits: Unpack[LimitOptions],
 ) -> dict[str, Any]:
-    """The fastest FPGA design that fits, or the cheapest at `fps`. `out` gets it as JSON and HTML.
+    """The fastest FPGA design that fits, or the cheapest at `fps`. `out` gets its report.
 
     `limits` are `budget`, `dsp`, `fps`, `clock` and `on_chip`. A network name or a float model may
     be planned with fewer weight bits, which `quantize` with the same options then trains.
@@ -42,14 +43,18 @@ def plan(
     chosen = read_limits(board, **limits)
     graph, card, ints = open_network(model, classes, size)
     require_fpga_support(graph)
+    if out and Path(out, DESIGN_FILE).exists():
+        raise UserError(
+            f"{out} holds a design, whose report this would replace. Choose another -o."
+        )
     folder = out and writable_folder(out)
+    say("Planning")
     shapes = model_shapes(ints) if ints else network_shapes(graph, card.size)
     found = fit(shapes, chosen, None if ints else partial(likely_losses, shapes))
     summary = summarise(found, card)
     if folder:
-        write_json(Path(folder, PLAN_FILE), {"format_version": 1, **summary})
         _write_page(summary, Path(folder))
-    return {"path": out and str(out), **summary}
+    return {"path": str(out) if out else None, **summary}
 
 
 def export_fpga(ints: "IntegerGraph", out: Path, limits: Limits, bitstream: bool) -> dict[str, Any]:
@@ -71,7 +76,9 @@ def export_fpga(ints: "IntegerGraph", out: Path, limits: Limits, bitstream: bool
         "command": build_command(folder),
         "missing_tools": [],
     }
-    shown = {key: value for key, value in design.items() if key not in ("kernel", "probes")}
+    shown = {
+        key: value for key, value in design.items() if key not in ("kernel", "probes", "hashes")
+    }
     return {"path": str(out), **shown, **(build_bitstream(folder) if bitstream else built)}
 
 

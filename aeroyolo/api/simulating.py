@@ -27,26 +27,28 @@ def simulate(
     folder: PathLike,
     *,
     source: PathLike | None = None,
-    frames: int = defaults.FRAMES,
+    frames: int | None = None,
     stalls: float = 0.0,
     dram_latency: int = defaults.DRAM_LATENCY,
     seed: int = 0,
 ) -> dict[str, Any]:
     """Run an FPGA folder's RTL in Verilator, and compare it with the integer reference.
 
-    The frames are images from `source`, or generated scenes. `stalls` is the share of cycles in
-    which each channel of each port stalls at random. A deadlock is a UserError that names the edge.
+    The frames are images from `source`, or generated scenes; by default, enough to fill the
+    pipeline. `stalls` is the share of cycles in which each channel of each port stalls at random.
+    A deadlock is a UserError that names the edge.
     """
+    design = open_folder(folder)
+    frames = design.frames_in_pipeline + 1 if frames is None else frames
     given = {"frames": frames, "stalls": stalls, "dram_latency": dram_latency, "seed": seed}
     for name, (least, most) in RANGES.items():
         if not least <= given[name] <= most:
             raise UserError(f"{name} is from {least:,} to {most:,}, not {given[name]}.")
-    design = open_folder(folder)
     require("simulate")
-    from aeroyolo.export.load import load_integer_graph
+    from aeroyolo.export.load import FOLDER_MODEL, load_integer_graph
     from aeroyolo.fpga.sim.proof import prove
 
-    ints = load_integer_graph(folder)
+    ints = load_integer_graph(design.checked(FOLDER_MODEL))
     if source is None:
         rng = np.random.default_rng(seed)
         images = (make_scene(rng)[0] for _ in range(frames))

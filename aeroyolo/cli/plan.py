@@ -10,6 +10,7 @@ from aeroyolo.cli import options
 from aeroyolo.cli.shell import Result, run, table
 
 SLOWEST_SHOWN = 3
+LEAST_HARMLESS_BITS = 6
 
 
 def command(
@@ -51,4 +52,6 @@ def show(result: Result) -> Iterator[str]:
     if result["dram_skips"]:
         yield "In DRAM: " + ", ".join(f"{x['from']} -> {x['to']}" for x in result["dram_skips"])
     counts = sorted(Counter(result["weight_bits"].values()).items(), reverse=True)
-    yield "Weights: " + ", ".join(f"{count} layers at {bits} bits" for bits, count in counts)
+    yield "Layers by weight bits: " + ", ".join(f"{count} at {bits}" for bits, count in counts)
+    if counts[-1][0] < LEAST_HARMLESS_BITS:
+        yield "So few bits cost accuracy: compare the scores that `quantize` prints."

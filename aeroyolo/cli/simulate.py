@@ -15,7 +15,7 @@ FIFOS_SHOWN = 10
 def command(
     folder: options.FpgaFolder,
     source: Annotated[Path | None, Option(help="Images; generated scenes by default.")] = None,
-    frames: Annotated[int, Option(help="How many, back to back.")] = defaults.FRAMES,
+    frames: Annotated[int | None, Option(help="By default, enough to fill the pipeline.")] = None,
     stalls: Annotated[float, Option(help="The share of cycles in which each port stalls.")] = 0.0,
     dram_latency: Annotated[int, Option(help="In cycles.")] = defaults.DRAM_LATENCY,
     seed: Annotated[int, Option(help="Seeds the stalls and the scenes.")] = 0,
@@ -39,6 +39,8 @@ def show(result: Result) -> Iterator[str]:
         [("", "simulated", "planned"), *((x, result[k], result["planned"][k]) for x, k in rows)]
     )
     yield f"{result['fps']:.1f} FPS at an assumed {result['clock_mhz']:g} MHz"
+    if not result["pipeline_filled"]:
+        yield "Too few frames to fill the pipeline: its sustained rate may differ."
     deepest = sorted(result["fifos"], key=lambda row: -row["depth"])[:FIFOS_SHOWN]
     yield from table(
         [

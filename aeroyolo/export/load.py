@@ -25,7 +25,9 @@ def load_model(
     if path.is_dir():
         path /= FOLDER_MODEL
         if not path.exists():
-            raise UserError(f"{model} is a folder, and not an FPGA design. Name a file in it.")
+            raise UserError(
+                f"{model} is not an FPGA folder: it has no {FOLDER_MODEL}. Name a file."
+            )
     if path.suffix.lower() != ".onnx":
         checkpoint = load_checkpoint(path)
         checkpoint = replace(checkpoint, card=checkpoint.card.resized(size))

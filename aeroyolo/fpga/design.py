@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,17 @@ from aeroyolo.errors import UserError
 from aeroyolo.export.integer_graph import IntegerGraph
 from aeroyolo.export.load import FOLDER_MODEL
 from aeroyolo.export.onnx_files import QdqBuilder
-from aeroyolo.files import writable_folder, write_json
+from aeroyolo.files import file_hash, writable_folder, write_json
 from aeroyolo.fpga.convert import Dataflow
 from aeroyolo.fpga.folded import apply_plan
-from aeroyolo.fpga.folder import DESIGN_FILE, FORMAT_VERSION, GRAPH_FILE, RTL_FOLDER, WEIGHTS_FILE
+from aeroyolo.fpga.folder import (
+    DESIGN_FILE,
+    FORMAT_VERSION,
+    GRAPH_FILE,
+    RTL_FOLDER,
+    WEIGHTS_FILE,
+    open_folder,
+)
 from aeroyolo.fpga.kernel import TOP
 from aeroyolo.fpga.plan.memory import Memory
 from aeroyolo.fpga.plan.plan import Plan
@@ -52,27 +60,36 @@ def write_design(ints: IntegerGraph, plan: Plan, folder: Path) -> dict[str, Any]
         FOLDER_MODEL: QdqBuilder(ints).build().SerializeToString(),
     }
     with tempfile.TemporaryDirectory(prefix=".partial", dir=writable_folder(folder)) as scratch:
-        staging = Path(scratch, "new")
-        (staging / RTL_FOLDER).mkdir(parents=True)
+        staging = Path(scratch)
+        (staging / RTL_FOLDER).mkdir()
         for name, content in files.items():
             (staging / name).write_bytes(content)
         write_build_files(staging, rtl.kernel, limits.board, limits.clock_mhz, limits.budget_bytes)
+        design["hashes"] = {x: file_hash(staging / x) for x in (WEIGHTS_FILE, FOLDER_MODEL)}
         _move_in(staging, folder)
     write_json(folder / DESIGN_FILE, design)
     return design
 
 
 def _move_in(staging: Path, folder: Path) -> None:
-    names = sorted((path.name for path in staging.iterdir()), key=lambda name: name != RTL_FOLDER)
-    if not (folder / RTL_FOLDER / f"{TOP}.v").exists():
-        for name in set(names) - {GRAPH_FILE, FOLDER_MODEL}:
-            if (folder / name).exists():
+    """File by file, so that whatever a user has added stays."""
+    top = Path(RTL_FOLDER, f"{TOP}.v")  # it goes first, and marks the folder as ours from then on
+    names = [path.relative_to(staging) for path in staging.rglob("*") if path.is_file()]
+    if not (folder / top).exists():
+        is_design = all((folder / name).exists() for name in (GRAPH_FILE, FOLDER_MODEL))
+        replaceable = {GRAPH_FILE, FOLDER_MODEL, DESIGN_FILE} if is_design else set()
+        for name in (*names, Path(DESIGN_FILE)):
+            if (folder / name).exists() and str(name) not in replaceable:
                 raise UserError(f"{folder / name} is not aeroyolo's. Choose another folder.")
+    outdated: set[Path] = set()
+    with suppress(UserError):
+        kernel = open_folder(folder).kernel
+        outdated = {Path(RTL_FOLDER, name) for name in (*kernel.sources, *kernel.memories)}
     # The description goes first and comes back last, so it never describes other files.
-    (folder / DESIGN_FILE).unlink(missing_ok=True)
-    for name in names:
-        if (folder / name).is_dir():
-            (folder / name).replace(staging.with_name(f"old {name}"))
+    for name in (Path(DESIGN_FILE), *outdated.difference(names)):
+        (folder / name).unlink(missing_ok=True)
+    for name in sorted(names, key=lambda name: name != top):
+        (folder / name).parent.mkdir(exist_ok=True)
         (staging / name).replace(folder / name)
 
 

@@ -1,6 +1,7 @@
 """An FPGA folder: the names of its files, and reading it back. Needs no FINN."""
 
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from aeroyolo.errors import UserError
-from aeroyolo.files import PathLike
+from aeroyolo.files import PathLike, file_hash
 from aeroyolo.fpga.kernel import Kernel
 from aeroyolo.fpga.probes import Probes
 
 FORMAT_VERSION = 2
 GRAPH_FILE = "finn.onnx"
 DESIGN_FILE = "design.json"
-PLAN_FILE = "plan.json"  # of `plan`, which writes no RTL
 PAGE_FILE = "plan.html"
 WEIGHTS_FILE = "weights.bin"  # little-endian 32-bit words, for the URAMs
 RTL_FOLDER = "rtl"
 BUILD_FOLDER = "build"  # what the simulator and the vendor's tools make
+EXPORT_AGAIN = "Export the model again."
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,26 @@ class Folder:
     kernel: Kernel
     probes: Probes
 
+    @property
+    def frames_in_pipeline(self) -> int:
+        return math.ceil(self.design["latency_cycles"] / self.design["cycles_per_frame"])
+
     def weights(self) -> np.ndarray:
-        path = self.path / WEIGHTS_FILE
-        if not path.is_file() or path.stat().st_size != 4 * self.kernel.weight_words:
-            raise UserError(f"{path} is missing or cut short. Export the model again.")
-        return np.fromfile(path, "<u4")
+        return np.fromfile(self.checked(WEIGHTS_FILE), "<u4")
+
+    def checked(self, name: str) -> Path:
+        """The weights or the model, which would give wrong results without a word if changed."""
+        path = self.path / name
+        if not path.is_file() or file_hash(path) != self.design["hashes"][name]:
+            raise UserError(f"{path} is missing, damaged or of another design. {EXPORT_AGAIN}")
+        return path
+
+    def rtl(self) -> Path:
+        """The folder of RTL, once all of its files are found. They may have been edited."""
+        for name in (*self.kernel.sources, *self.kernel.memories):
+            if not (path := self.path / RTL_FOLDER / name).is_file():
+                raise UserError(f"{path} is missing. {EXPORT_AGAIN}")
+        return self.path / RTL_FOLDER
 
 
 def open_folder(folder: PathLike) -> Folder:
@@ -52,4 +68,4 @@ def open_folder(folder: PathLike) -> Folder:
         kernel, probes = Kernel(**design["kernel"]), Probes(**design["probes"])
         return Folder(Path(folder), design, kernel, probes)
     except (ValueError, KeyError, TypeError) as error:
-        raise UserError(f"{path} is damaged. Export the model again.") from error
+        raise UserError(f"{path} is damaged. {EXPORT_AGAIN}") from error

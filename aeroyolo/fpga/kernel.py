@@ -30,7 +30,7 @@ class Register(IntEnum):
 
 
 WEIGHT_WINDOW_WORDS = (2**CONTROL_ADDRESS_BITS - Register.WEIGHTS) // 4
-Role = Literal["frames", "results", "skip"]
+PortRole = Literal["frames", "results", "skip"]
 FileName = Annotated[str, Field(pattern=r"^\w[\w.]*$")]  # safe in Tcl and in commands
 
 
@@ -40,7 +40,7 @@ class Port(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     name: str = Field(pattern=r"^m_axi_[a-z0-9_]+$")
-    role: Role
+    role: PortRole
     offset: int  # of the register that takes the buffer's address
     bytes: int = Field(gt=0)  # of one slot; for a skip, of the whole buffer
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from aeroyolo.errors import UserError
 from aeroyolo.extras import tool_environment
-from aeroyolo.fpga.folder import RTL_FOLDER, Folder
+from aeroyolo.fpga.folder import Folder
 from aeroyolo.fpga.kernel import TOP
 from aeroyolo.fpga.plan.memory import BLOCK_BYTES
 from aeroyolo.fpga.probes import STREAMER, Part
@@ -68,7 +68,7 @@ def _run(folder: Folder, parts: Sequence[Part]) -> dict[str, dict[str, int]]:
         Path(scratch, "parts.ys").write_text("\n".join(script))
         run = subprocess.run(
             ["yosys", "-qq", "-s", Path(scratch, "parts.ys")],
-            cwd=folder.path / RTL_FOLDER,
+            cwd=folder.rtl(),
             env=tool_environment(),
             capture_output=True,
             text=True,

@@ -1,6 +1,5 @@
 """The board behind the Runner contract."""
 
-import math
 import threading
 import weakref
 from collections.abc import Generator, Iterable, Iterator
@@ -9,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from aeroyolo.errors import UserError
 from aeroyolo.export.load import FOLDER_MODEL
 from aeroyolo.export.onnx_reader import load_onnx
 from aeroyolo.fpga.board.ahead import ahead
@@ -79,17 +77,14 @@ class BoardRunner(Runner):
 
 
 def count_slots(folder: Folder) -> int:
-    in_pipeline = math.ceil(folder.design["latency_cycles"] / folder.design["cycles_per_frame"])
-    return min(in_pipeline + HOST_SLOTS, MOST_SLOTS)
+    return min(folder.frames_in_pipeline + HOST_SLOTS, MOST_SLOTS)
 
 
 def open_runner(path: Path, options: RunOptions) -> Runner:
     """Raises NoBitstream or NoBoard, before it touches the board, where it cannot be used."""
     folder = open_folder(path)
     design, bitstream = folder.design, find_bitstream(folder).path
-    card = load_onnx(path / FOLDER_MODEL)[1]
-    if list(card.size) != design["size"]:
-        raise UserError(f"The files in {path} are of different designs. Export the model again.")
+    card = load_onnx(folder.checked(FOLDER_MODEL))[1]
     if card.resized(options.size) != card:
         raise NoBitstream("The bitstream in {} is fixed at {}x{}.".format(path, *card.size))
     cycles = design["latency_cycles"] + count_slots(folder) * design["cycles_per_frame"]

@@ -120,8 +120,9 @@ def _ways_out(
             yield f"--dsp {dsp}"
     larger = sorted((x for x in BOARDS.values() if x.lut > limits.board.lut), key=lambda x: x.lut)
     for board in larger[:OTHER_BOARDS_TRIED]:
-        if fits(shapes, replace(limits, board=board, dsp=int(board.dsp * DEFAULT_DSP_SHARE))):
-            yield f"--board {board.name}"
+        dsp = min(board.dsp, max(limits.dsp, int(board.dsp * DEFAULT_DSP_SHARE)))
+        if fits(shapes, replace(limits, board=board, dsp=dsp)):
+            yield f"--board {board.name} --dsp {dsp}"
             break
 
 

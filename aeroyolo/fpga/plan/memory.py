@@ -36,6 +36,7 @@ DEEPEST_IN_LUTS = 1024
 DEEPEST_REPLAY_IN_LUTS = 256
 LEAST_FILL = 0.125  # of a block, below which it is not worth a try
 MOST_PACKED = 9
+LONGEST_CASCADE_ROWS = 4 * 4096  # of URAMs without registers between them, if it can be helped
 URAM_BITS, SHARED_ROWS = 72, 2048
 DMA_BITS, DMA_WORDS = 128, 65
 
@@ -88,9 +89,14 @@ class Memory:
             return self._shared_pack
         if (self.role, self.style) != ("weights", "ultra"):
             return 1
-        return min(
-            self._packs, key=lambda n: _tiles(self.words // n, self.bits * n, BLOCK_SHAPES["ultra"])
-        )
+
+        def cost(pack: int) -> tuple[int, int]:
+            rows = self.words // pack
+            return _tiles(rows, self.bits * pack, BLOCK_SHAPES["ultra"]), max(
+                rows, LONGEST_CASCADE_ROWS
+            )
+
+        return min(self._packs, key=cost)
 
     @property
     def banks(self) -> list[int]:

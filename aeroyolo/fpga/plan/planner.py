@@ -29,7 +29,7 @@ Foldings = Mapping[str, Sequence[Folding]]
 CLOSE_ENOUGH = 1.01  # the search ends when it knows the least cycles within this factor
 # Times the cycles that the DSPs allow. The slowest is not always the smallest: its words of weights
 # are too narrow to fill a URAM.
-SLOWDOWNS = (3, 8, 32)
+EASIEST = (3, 8, 32)
 RETRIES = (1, 1.02, 1.06, 1.15, 1.35, 2, 4)  # when a blend of choices fits and no whole one does
 ROUNDS, HOPELESS = 3, 1.02  # true depths save less than this of any resource
 # FINN's sliding window takes nothing of a frame until it has given all of the last, so a row waits
@@ -56,7 +56,7 @@ class Planner:
     def easiest_cycles(self) -> list[int]:
         """If it fits at none of these, it is taken not to fit."""
         wanted = self.limits.wanted_cycles
-        return [wanted] if wanted else [self.least_cycles * factor for factor in SLOWDOWNS]
+        return [wanted] if wanted else [self.least_cycles * factor for factor in EASIEST]
 
     def best(self) -> Plan | None:
         """The cheapest at the wanted speed, or the fastest."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from aeroyolo.fpga import stage as kinds
 from aeroyolo.fpga.convert import Dataflow
-from aeroyolo.fpga.kernel import BURST_BYTES, Port, Register, Role
+from aeroyolo.fpga.kernel import BURST_BYTES, Port, PortRole, Register
 from aeroyolo.fpga.plan.plan import Plan
 from aeroyolo.fpga.probes import Part
 from aeroyolo.model.graph import Layer
@@ -23,7 +23,7 @@ def list_masters(dataflow: Dataflow, plan: Plan) -> list[Master]:
     graph = dataflow.ints.graph
     masters: list[Master] = []
 
-    def add(name: str, role: Role, part: Part, *streams: str) -> None:
+    def add(name: str, role: PortRole, part: Part, *streams: str) -> None:
         offset = Register.ADDRESSES + 8 * len(masters)
         size = int(part.parameters["CELLS"]) * BURST_BYTES
         port = Port(name=f"m_axi_{name}", role=role, offset=offset, bytes=size)

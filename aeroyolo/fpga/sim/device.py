@@ -11,7 +11,7 @@ import numpy as np
 from aeroyolo.defaults import DRAM_LATENCY
 from aeroyolo.errors import UserError
 from aeroyolo.fpga.driver import Buffer, Device
-from aeroyolo.fpga.folder import RTL_FOLDER, Folder
+from aeroyolo.fpga.folder import Folder
 from aeroyolo.fpga.kernel import Port
 from aeroyolo.fpga.sim.deadlock import FifoState, explain_deadlock
 from aeroyolo.fpga.sim.verilator import build_simulator
@@ -30,13 +30,9 @@ class SimulatedDevice(Device):
         self.probes, self.cycles = folder.probes, 0
         self.on_poll: Callable[[], None] = lambda: None
         self.events: dict[str, list[list[int]]] = defaultdict(list)
-        rtl = folder.path / RTL_FOLDER
-        for name in folder.kernel.memories:
-            if not (rtl / name).is_file():
-                raise UserError(f"{rtl / name} is missing. Export the model again.")
         self._process = subprocess.Popen(
             [build_simulator(folder), *map(str, (latency, stall_percent, seed))],
-            cwd=rtl,
+            cwd=folder.rtl(),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -12,11 +12,12 @@ from aeroyolo.export.integer_graph import IntegerGraph
 from aeroyolo.export.reference import IntegerReference
 from aeroyolo.fpga.driver import Accelerator
 from aeroyolo.fpga.folder import Folder
+from aeroyolo.fpga.kernel import MOST_SLOTS
 from aeroyolo.fpga.sim.device import SimulatedDevice
 from aeroyolo.fpga.sim.digest import extend_digest
 from aeroyolo.progress import progress, say
 
-MOST_SLOTS = 8  # more than any pipeline holds, so that the host never keeps it waiting
+SPARE_SLOTS = 4  # so that the host never keeps the pipeline waiting
 
 
 def prove(
@@ -31,7 +32,8 @@ def prove(
         if folder.kernel.weight_words:
             say(f"Loading {folder.kernel.weight_words:,} words of weights")
         shapes = [head.shape for head in expected[0]]
-        accelerator = Accelerator(device, folder, shapes, min(len(frames), MOST_SLOTS))
+        slots = min(len(frames), folder.frames_in_pipeline + SPARE_SLOTS, MOST_SLOTS)
+        accelerator = Accelerator(device, folder, shapes, slots)
         with progress("Simulating") as update:
             device.on_poll = lambda: update(min(device.cycles / cycles, 0.99), "")
             mismatches = sum(
@@ -52,6 +54,7 @@ def prove(
         "mismatches": mismatches,
         "layers": len(digests),
         "differing_layers": differing,
+        "pipeline_filled": len(frames) > folder.frames_in_pipeline,
         "cycles_per_frame": period,
         "latency_cycles": ends[0] - start,
         "fps": design["clock_mhz"] * 1e6 / period,

@@ -1,6 +1,7 @@
 """Compiling a folder's RTL and the test bench into a simulator."""
 
 import os
+import platform
 import shutil
 import subprocess
 import tempfile
@@ -10,7 +11,7 @@ from pathlib import Path
 from aeroyolo.errors import UserError
 from aeroyolo.extras import tool_environment
 from aeroyolo.files import value_hash, writable_folder
-from aeroyolo.fpga.folder import BUILD_FOLDER, RTL_FOLDER, Folder
+from aeroyolo.fpga.folder import BUILD_FOLDER, Folder
 from aeroyolo.fpga.kernel import CONTROL_PORT, TOP
 from aeroyolo.fpga.rtl.signals import CONTROL, MASTER, kernel_signals
 from aeroyolo.fpga.rtl.templates import render
@@ -42,11 +43,13 @@ def build_simulator(folder: Folder) -> Path:
         probes=folder.probes,
         multiplier=MULTIPLIER,
     )
-    paths = [folder.path / RTL_FOLDER / name for name in folder.kernel.sources]
+    rtl = folder.rtl()
+    paths = [rtl / name for name in folder.kernel.sources]
     paths += [BENCH_FOLDER / "ay_memory_model.sv", BENCH_FOLDER / "host.cpp"]
     sources = {path.name: path.read_text(encoding="utf-8") for path in paths} | {"bench.sv": bench}
-    program = folder.path / BUILD_FOLDER / f"simulator-{value_hash(sources, FLAGS)[:16]}"
-    if not program.exists():
+    key = value_hash(sources, FLAGS, platform.node(), platform.machine())  # a folder may travel
+    program = folder.path / BUILD_FOLDER / f"simulator-{key[:16]}"
+    if not os.access(program, os.X_OK):
         writable_folder(program.parent)
         say("Compiling the RTL in Verilator")
         compile_bench(sources, program, FLAGS)

@@ -29,10 +29,15 @@ module ay_control #(
   logic [HEADS-1:0][7:0] ahead;  // each head's frames that are stored and not yet finished
   logic [HEADS-1:0] is_ahead;
   logic [2*PORTS-1:0][31:0] halves;
-  logic [33:0] loading = 0;  // the chain has no reset, so it must start empty
-  assign load_first = loading;
+  // Registers on the way let the reset spread over a large chip. Weights are delayed as long, and
+  // their chain, which has no reset, starts empty.
+  localparam int SPREAD = 4;
+  (* max_fanout = 64, shreg_extract = "no" *) logic [SPREAD-1:0] resets = '1;
+  logic [SPREAD-1:0][33:0] loading = 0;
+  assign rst = resets[SPREAD-1];
+  assign load_first = loading[SPREAD-1];
   assign bases = halves;
-  assign frame_waits = asked != submitted[8:0];
+  assign frame_waits = !rst && asked != submitted[8:0];
 
   // A write a cycle, for the weights' sake. Each is of a whole word, as AXI4-Lite permits.
   logic [11:0] offset;
@@ -74,11 +79,11 @@ module ay_control #(
   always_ff @(posedge clk) begin
     if (bus_reset) run <= 0;
     else if (write && offset == RUN) run <= word[0];
-    rst <= !run;
+    resets <= {resets[SPREAD-2:0], !run};
     if (write && offset == SLOTS) slots <= word[7:0];
     for (int i = 0; i < 2 * PORTS; i++) if (write && offset == ADDRESSES + 4 * i) halves[i] <= word;
 
-    loading <= {!bus_reset && write && offset >= WEIGHTS && !run, 1'b0, word};
+    loading <= {loading[SPREAD-2:0], !bus_reset && write && offset >= WEIGHTS && !run, 1'b0, word};
     if (run || bus_reset) weight_sum <= 0;
     else if (&load_last[33:32]) weight_sum <= weight_sum + load_last[31:0];
 
