@@ -173,7 +173,7 @@ def test_without_a_wanted_speed_nothing_faster_fits():
 @pytest.mark.parametrize(
     ("size", "limits", "cause", "advice"),
     [
-        (640, {"fps": 100, "budget": "1.2MB", "on_chip": True}, "over 1,200,000", "out --on-chip"),
+        (640, {"fps": 100, "budget": "950kB", "on_chip": True}, "over 950,000", "out --on-chip"),
         (128, {"board": "ZCU104", "dsp": 20}, "DSPs, which is", "--dsp"),
         (64, {"fps": 10**5}, "Some layer cannot be so fast", "--fps"),
         (320, {"fps": 500, "dsp": 150, "budget": "300kB"}, "bytes of memory, which is", "--budget"),
@@ -193,6 +193,16 @@ def test_a_refusal_says_what_is_over_and_each_way_out_fits(size, limits, cause, 
         changes |= {"on_chip": False} if "--on-chip" in way else {}
         if changes:
             assert not plan_for(ints, **{"board": "U250"} | limits | changes).excess
+
+
+def test_what_fits_when_faster_is_not_refused_when_slower():
+    shapes, limits = shapes_of("yolov5p", 640), read_limits(budget="1.02MB", on_chip=True)
+    fastest = fit(shapes, limits)
+    for share in (1, 0.5, 0.02):
+        assert (
+            fit(shapes, replace(limits, fps=share * fastest.fps - 0.01)).fps
+            > share * fastest.fps - 0.01
+        )
 
 
 def test_exporting_a_name_writes_its_plan_and_the_report(tmp_path):

@@ -41,7 +41,7 @@ def fit(shapes: Shapes, limits: Limits, losses: Callable[[], Losses] | None = No
 def fits(shapes: Shapes, limits: Limits) -> bool:
     """Quicker than finding the best plan."""
     planner = Planner(dict(shapes), limits)
-    return any(map(planner.at, planner.easiest_cycles))
+    return any(map(planner.at, planner.easiest_cycles)) or bool(limits.fps and planner.best())
 
 
 def likely_losses(shapes: Shapes) -> Losses:
@@ -106,7 +106,7 @@ def _ways_out(
     if limits.on_chip and fits(shapes, replace(limits, on_chip=False)):
         yield "long skips in DRAM: leave out --on-chip"
     if limits.fps and (slower := Planner(dict(shapes), replace(limits, fps=None)).fastest()):
-        yield f"--fps {math.floor(100 * slower.fps) / 100:g}"
+        yield f"--fps {_rounded_down(slower.fps):g}"
     if not may_lower and _fewer_bits(shapes, limits, likely_losses(shapes)):
         yield "fewer weight bits in some layers: run `quantize` with the same --board and limits"
     excess = nearest.excess if nearest else {}
@@ -134,7 +134,7 @@ def _roomier(shapes: Shapes, limits: Limits) -> list[str]:
         if plan := Planner(dict(shapes), roomy).best():
             budget, speed = (
                 _rounded_up(plan.cost.memory_bytes),
-                fps or math.floor(100 * plan.fps) / 100,
+                fps or _rounded_down(plan.fps),
             )
             options = f"--budget {budget / 1e6:g}MB --dsp {board.dsp} --fps {speed:g}"
             return [f"--board {board.name} {options}" + ", without --on-chip" * limits.on_chip]
@@ -143,3 +143,9 @@ def _roomier(shapes: Shapes, limits: Limits) -> list[str]:
 
 def _rounded_up(memory_bytes: float) -> int:
     return math.ceil(memory_bytes / 1e5 * 1.01) * 10**5
+
+
+def _rounded_down(fps: float) -> float:
+    """To three digits."""
+    step = 10.0 ** (math.floor(math.log10(fps)) - 2)
+    return math.floor(fps / step) * step

@@ -61,7 +61,13 @@ class Planner:
     def best(self) -> Plan | None:
         """The cheapest at the wanted speed, or the fastest."""
         wanted = self.limits.wanted_cycles
-        return self.fastest() if wanted is None else self.at(wanted)
+        if wanted is None:
+            return self.fastest()
+        if plan := self.at(wanted):
+            return plan
+        # Only the cheapest foldings were tried, and faster ones may fill their blocks better.
+        plan = replace(self, limits=replace(self.limits, fps=None)).fastest()
+        return replace(plan, limits=self.limits) if plan and plan.cycles <= wanted else None
 
     def fastest(self) -> Plan | None:
         slow, fast = next(filter(self.may_fit, self.easiest_cycles), None), self.least_cycles
