@@ -4,9 +4,11 @@
     python benchmarks/training_speed.py VISDRONE frames --peers PEERS
     python benchmarks/training_speed.py VISDRONE qat
     python benchmarks/training_speed.py VISDRONE loader
+    python benchmarks/training_speed.py VISDRONE gpu
 
 `frames` trains YOLOv5n on whole 640-pixel frames here and in the stock trainer. Each runs twice,
 and the difference between a short and a longer run leaves out start-up and validation.
+`gpu` needs nvidia-ml-py.
 """
 
 import argparse
@@ -14,7 +16,11 @@ import itertools
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import peers
@@ -31,7 +37,9 @@ from aeroyolo.quant.network import QuantNetwork
 from aeroyolo.quant.recipe import calibrated
 from aeroyolo.quant.weights import layer_bits
 from aeroyolo.runtime.starters import locate
+from aeroyolo.train import loop, replay
 from aeroyolo.train.allocator import keep_freed_memory
+from aeroyolo.train.batches import Batch
 from aeroyolo.train.crops import BATCH_PIXELS, CropSampler
 from aeroyolo.train.loader import load_batches
 from aeroyolo.train.mosaics import MosaicSampler
@@ -40,6 +48,7 @@ LEAST_AP50 = 0.17
 SHORT, LONG = 64, 256  # images
 ROUNDS = 12
 LOADER_SECONDS = 4
+WARMING_BATCHES, TIMED_BATCHES = 24, 80
 
 
 def learning(dataset: Dataset, venv: Path) -> bool:
@@ -120,8 +129,47 @@ def loader(dataset: Dataset, venv: Path) -> bool:
     return True
 
 
+def gpu(dataset: Dataset, venv: Path) -> bool:
+    """Whole steps of long runs, loader included, with kernels launched singly and replayed."""
+    jobs = {
+        "el-yolov5n": partial(api.train, "el-yolov5n"),
+        "el-yolov5s": partial(api.train, "el-yolov5s"),
+        "el-yolov5s, paper": partial(api.train, "el-yolov5s", recipe="paper"),
+        "QAT of visdrone-n": partial(api.quantize, "visdrone-n"),
+    }
+    rows = []
+    for name, job in jobs.items():
+        with mock.patch.object(replay, "can_replay", lambda x: False):
+            singly, _ = _pace(job, dataset)
+        rows.append((name, singly, *_pace(job, dataset)))
+    heading = (torch.cuda.get_device_name(), "frames/s singly", "replayed", "GPU busy, %")
+    print("\n".join(table([heading, *rows])))
+    return True
+
+
+def _pace(job: Callable, dataset: Dataset) -> tuple[int, int]:
+    """640x640 frames' pixels a second, and the share of the time in which a kernel ran."""
+    found = []
+
+    def timed(*arguments) -> Iterator[Batch]:
+        with closing(load_batches(*arguments)) as batches:
+            yield from itertools.islice(batches, WARMING_BATCHES)
+            started, pixels = time.monotonic(), 0
+            for batch in itertools.islice(batches, TIMED_BATCHES):
+                yield batch
+                pixels += batch.frames.size // 3
+            rate = pixels / (time.monotonic() - started) / defaults.SIZE**2
+            found.extend([round(rate), torch.cuda.utilization()])
+        raise InterruptedError
+
+    patched = mock.patch.object(loop, "load_batches", timed)
+    with patched, tempfile.TemporaryDirectory() as out, suppress(InterruptedError):
+        job(dataset, out, epochs=1000)
+    return tuple(found)
+
+
 def main() -> int:
-    parts = {part.__name__: part for part in (learning, frames, qat, loader)}
+    parts = {part.__name__: part for part in (learning, frames, qat, loader, gpu)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("part", choices=parts)

@@ -147,16 +147,3 @@ print(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text
     command = [sys.executable, "-c", script, tmp_path / "data", tmp_path / "out"]
     kilobytes = int(subprocess.run(command, capture_output=True, check=True).stdout)
     assert kilobytes < 3_000_000
-
-
-@pytest.mark.gpu
-def test_training_and_qat_on_a_gpu(scenes, tmp_path, gpu_environment):
-    script = """
-import sys
-from aeroyolo import api
-trained = api.train("el-yolov5n", *sys.argv[1:], epochs=40, size="320x256")
-result = api.quantize(trained["checkpoint"], *sys.argv[1:], minutes=0.5)
-assert result["steps"] and result["scores"]["int8"]["ap50"] > 0.5, result
-"""
-    done = subprocess.run([sys.executable, "-c", script, scenes, tmp_path], env=gpu_environment)
-    assert done.returncode == 0

@@ -19,6 +19,7 @@ from aeroyolo.train.crops import CropSampler, wide_batches
 from aeroyolo.train.distil import distillation_loss
 from aeroyolo.train.loop import Method, fit
 from aeroyolo.train.ranks import lead
+from aeroyolo.train.replay import Function, Replayed
 from aeroyolo.train.run import Run
 from aeroyolo.train.state import Position
 
@@ -64,17 +65,19 @@ def run_qat(source: Checkpoint, start: Checkpoint, dataset: Dataset, run: Run) -
     samples, unseen = _set_trial_aside(dataset.split("train"))
     trial = wide_batches(unseen, card, run.seed, TRIAL_BATCHES)
     teacher, student = folded_network(source).to(device), QuantNetwork(start).to(device)
+    replayed = Replayed(student, student.parameters()), Replayed(teacher)
 
-    def distances(frames: np.ndarray) -> dict[str, Tensor]:
+    def distances(frames: np.ndarray, ours: Function, theirs: Function) -> dict[str, Tensor]:
         images = to_input(frames, device)
-        return distillation_loss(student(images), teacher(images), card)
+        return distillation_loss(ours(images), theirs(images), card)
 
     def objective(batch: Batch, position: Position) -> dict[str, Tensor]:
-        return distances(batch.frames)
+        return distances(batch.frames, *replayed)
 
     @torch.no_grad()
     def trial_distance() -> float:
-        return sum(float(term) for x in trial for term in distances(x).values()) / len(trial)
+        terms = (term for x in trial for term in distances(x, student, teacher).values())
+        return sum(map(float, terms)) / len(trial)
 
     started = budget.seconds
     before = lead(trial_distance)

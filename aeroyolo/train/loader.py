@@ -39,7 +39,12 @@ def load_batches(
             cv2.setNumThreads(threads)
         return
     loader = DataLoader(
-        _Drawn(sampler), None, sampler=requests, num_workers=workers, worker_init_fn=_one_thread
+        _Drawn(sampler),
+        None,
+        sampler=requests,
+        num_workers=workers,
+        pin_memory=torch.cuda.is_available(),
+        worker_init_fn=_one_thread,
     )
     for drawn in loader:
         if isinstance(drawn, UserError):

@@ -39,6 +39,12 @@ class Matching:
         return cross_entropy(self.objectness, targets, weights, reduction="sum")
 
 
+def _sent(array: np.ndarray, device: torch.device) -> Tensor:
+    """Without waiting for the work that a GPU has been given."""
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
 def match(
     features: Sequence[Tensor],
     heads: Sequence[Any],
@@ -48,7 +54,7 @@ def match(
     rescue: bool,
 ) -> Matching:
     """`heads` are the 1x1 convolutions that read `features`. The coarsest may be left out."""
-    tensor = partial(torch.as_tensor, device=features[0].device)
+    tensor = partial(_sent, device=features[0].device)
     card = card.model_copy(
         update={k: getattr(card, k)[: len(features)] for k in ("anchors", "strides")}
     )

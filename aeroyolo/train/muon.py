@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from aeroyolo.model.network import has_bfloat16
+from aeroyolo.train.replay import Replayed
 
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the quintic of Jordan and others' Muon
 ITERATIONS = 4
@@ -47,9 +48,9 @@ class Muon(torch.optim.Optimizer):
 
     def __init__(self, groups: list[dict[str, Any]], weight_decay: float) -> None:
         super().__init__(groups, {"weight_decay": weight_decay})
-        self._dtype = (
-            torch.bfloat16 if has_bfloat16(groups[0]["params"][0].device) else torch.float32
-        )
+        dtype = torch.bfloat16 if has_bfloat16(groups[0]["params"][0].device) else torch.float32
+        # Inputs that are all positive make each row's mean a far steeper direction.
+        self._updates = Replayed(lambda x: [orthogonalise(x - x.mean(2, keepdim=True), dtype)])
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -69,8 +70,7 @@ class Muon(torch.optim.Optimizer):
                 continue
             if period == 1:
                 momentum = momentum.lerp(torch.stack(gradients), 1 - MOMENTUM)  # Nesterov's
-            # Inputs that are all positive make each row's mean a far steeper direction.
-            updates = orthogonalise(momentum - momentum.mean(2, keepdim=True), self._dtype)
+            [updates] = self._updates(momentum)
             rate = group["lr"] * period**0.5
             torch._foreach_mul_(weights, 1 - rate * group["weight_decay"])
             step = -rate * 0.2 * max(shape) ** 0.5  # AdamW's size

@@ -1,6 +1,7 @@
 """Float training, from scratch or from weights taken over, by either recipe."""
 
 from dataclasses import replace
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -18,6 +19,7 @@ from aeroyolo.train.batches import Batch
 from aeroyolo.train.crops import wide_batches
 from aeroyolo.train.loop import fit
 from aeroyolo.train.matching import match
+from aeroyolo.train.replay import Replayed
 from aeroyolo.train.run import Run
 from aeroyolo.train.state import Position
 from aeroyolo.train.takeover import with_measured_norms
@@ -50,18 +52,24 @@ def train_float(start: Start, dataset: Dataset, recipe_name: str, run: Run) -> C
         dormancy.quieten(network)
 
     teacher = start.original and Teacher(start.original, device)
+    # A recording cannot hold autocast's cache, and no weight is used twice.
+    autocast = torch.autocast(device.type, dtype, dtype != torch.float32, cache_enabled=False)
+    head_inputs = autocast(partial(dormancy.head_inputs, network))
+    replayed = Replayed(partial(head_inputs, dormant=False), network.parameters())
 
     def objective(batch: Batch, position: Position) -> dict[str, Tensor]:
         window = NORM_WINDOW * position.step / max(position.passed, 1e-9)  # in steps
+        momentum = max(NORM_MOMENTUM, 1 / max(window, 1 / FASTEST_NORM))
         for norm in norms:
-            norm.momentum = max(NORM_MOMENTUM, 1 / max(window, 1 / FASTEST_NORM))
+            norm.momentum = momentum
         images, taught = to_input(batch.frames, device), dict[str, Tensor]()
-        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-            if teacher:
-                features, taught = teacher.compare(network, images, position.passed)
-            else:
-                asleep = dormant and dormancy.lasts(position)
-                features = dormancy.head_inputs(network, images, asleep)
+        asleep = dormant and dormancy.lasts(position)
+        if teacher:
+            features, taught = autocast(teacher.compare)(network, images, position.passed)
+        elif asleep or momentum != NORM_MOMENTUM:  # a recording would keep these as they are now
+            features = head_inputs(images, asleep)
+        else:
+            features = replayed(images)
         matching = match(features, heads, batch, card, recipe.MAX_RATIO, recipe.RESCUE)
         return recipe.loss(matching, card, start.alpha, position.passed) | taught
 
