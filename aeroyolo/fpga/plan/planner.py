@@ -98,16 +98,16 @@ class Planner:
     def _settle(self, foldings: Foldings, cycles: int) -> Plan | None:
         limits, likely = self.limits.at(cycles), None
         for _ in range(ROUNDS):
-            rough = self._solve(self._groups(foldings, likely), limits)
-            if any(used > limit * HOPELESS for used, limit in rough.excess.values()):
+            groups = self._groups(foldings, likely)
+            if not _choices(groups).may_fit(Cost(*(limit * HOPELESS for limit in limits))):
                 return None
-            plan = self.place(rough.foldings)
+            plan = self.place(self._solve(groups, limits).foldings)
             if not plan.excess:
                 return plan
             # Ask again with these depths, and with room for what was over.
             over = {name: used - limit for name, (used, limit) in plan.excess.items()}
             limits = Cost(*(x - over.get(name, 0) for name, x in limits._asdict().items()))
-            likely = rough.foldings
+            likely = plan.foldings
         return None
 
     def nearest(self, cycles: int) -> Plan | None:
@@ -129,7 +129,9 @@ class Planner:
         """The best within the limits, or else the nearest to them."""
         shares = Cost(*(1 / limit if limit else 0 for limit in limits))._replace(dram_skips=0)
         choices = _choices(groups)
-        chosen = choices.best(limits, [Cost(loss=1), Cost(dram_skips=1), shares])
+        # Bits are chosen by themselves: the network is planned again once it has them.
+        aims = [Cost(loss=1)] if self.losses else [Cost(dram_skips=1), shares]
+        chosen = choices.best(limits, aims)
         return self._plan(groups, chosen or choices.nearest(limits))
 
     def _plan(self, groups: Sequence[Group], chosen: Sequence[int]) -> Plan:
