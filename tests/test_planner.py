@@ -102,7 +102,7 @@ def test_a_skip_holds_the_rows_that_the_other_path_lags(dilations, lag):
     shapes = network_shapes(Graph(tuple(scope.layers)), (256, 256))
     foldings = dict.fromkeys(shapes, Folding(1, 1, 1, 1)) | {"image": Folding(3, 3)}
     foldings |= {name: Folding(8, 1, 1, 8) for name in shapes if name.startswith("conv")}
-    waiting, prompt = waits(shapes, foldings, 0)["add"]
+    waiting, prompt = waits(shapes, foldings)["add"]
     assert lag < waiting.pixels / 256 < 1.02 * lag + 0.2
     assert prompt.pixels / 256 < 0.3
     assert 256 + dilations[0] / 3 < latency_cycles(shapes, foldings) / (256 * 72) < 257 + lag

@@ -16,11 +16,10 @@ class Plan:
     shapes: dict[str, Shape]
     foldings: dict[str, Folding]
     memories: tuple[Memory, ...]
-    pause: float  # between frames, that the FIFOs' depths count on
 
     @cached_property
     def cycles(self) -> int:
-        return frame_cycles(self.shapes, self.foldings, self.pause)
+        return frame_cycles(self.shapes, self.foldings)
 
     @property
     def fps(self) -> float:

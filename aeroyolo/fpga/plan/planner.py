@@ -32,9 +32,6 @@ CLOSE_ENOUGH = 1.01  # the search ends when it knows the least cycles within thi
 EASIEST = (3, 8, 32)
 RETRIES = (1, 1.02, 1.06, 1.15, 1.35, 2, 4)  # when a blend of choices fits and no whole one does
 ROUNDS, HOPELESS = 3, 1.02  # true depths save less than this of any resource
-# FINN's sliding window takes nothing of a frame until it has given all of the last, so a row waits
-# before each. A short pause between frames saves most of those rows, where memory is short.
-PAUSES = (0, 0.02)
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,6 @@ class Planner:
     shapes: dict[str, Shape]
     limits: Limits
     losses: Losses = field(default_factory=dict)  # layers that are not here keep their bits
-    pause: float = 0
 
     @property
     def least_cycles(self) -> int:
@@ -80,22 +76,14 @@ class Planner:
         return next(filter(None, map(self.at, tries)), None)
 
     def may_fit(self, cycles: int) -> bool:
-        return any(
-            _choices(planner._groups(foldings)).may_fit(self.limits.at(cycles))
-            for planner, foldings in self._attempts(cycles)
-        )
+        foldings = foldings_for(self.shapes, cycles)
+        return bool(foldings and _choices(self._groups(foldings)).may_fit(self.limits.at(cycles)))
 
     def at(self, cycles: int) -> Plan | None:
         """The cheapest plan that takes at most `cycles` a frame."""
-        plans = (planner._settle(foldings, cycles) for planner, foldings in self._attempts(cycles))
-        return next(filter(None, plans), None)
-
-    def _attempts(self, cycles: int) -> Iterator[tuple["Planner", Foldings]]:
-        for pause in PAUSES:
-            if foldings := foldings_for(self.shapes, int(cycles / (1 + pause))):
-                yield replace(self, pause=pause), foldings
-
-    def _settle(self, foldings: Foldings, cycles: int) -> Plan | None:
+        foldings = foldings_for(self.shapes, cycles)
+        if foldings is None:
+            return None
         limits, likely = self.limits.at(cycles), None
         for _ in range(ROUNDS):
             groups = self._groups(foldings, likely)
@@ -112,18 +100,15 @@ class Planner:
 
     def nearest(self, cycles: int) -> Plan | None:
         """The plan that is least over the limits."""
-        plans = [
-            planner.place(
-                planner._solve(planner._groups(foldings), self.limits.at(cycles)).foldings
-            )
-            for planner, foldings in self._attempts(cycles)
-        ]
-        return min(plans, key=lambda plan: plan.overshoot, default=None)
+        foldings = foldings_for(self.shapes, cycles)
+        if foldings is None:
+            return None
+        return self.place(self._solve(self._groups(foldings), self.limits.at(cycles)).foldings)
 
     def place(self, foldings: Mapping[str, Folding]) -> Plan:
         """Given foldings, with the depths that they need and each memory in its best place."""
         groups = replace(self, losses={})._groups({name: [x] for name, x in foldings.items()})
-        return self._solve(groups, self.limits.at(frame_cycles(self.shapes, foldings, self.pause)))
+        return self._solve(groups, self.limits.at(frame_cycles(self.shapes, foldings)))
 
     def _solve(self, groups: Sequence[Group], limits: Cost) -> Plan:
         """The best within the limits, or else the nearest to them."""
@@ -141,15 +126,15 @@ class Planner:
         sharing = [index for index, memory in enumerate(memories) if memory.style == "shared"]
         if len(sharing) % 2:  # the last has no partner
             memories[sharing[-1]] = replace(memories[sharing[-1]], style="ultra")
-        return Plan(self.limits, self.shapes, foldings, tuple(memories), self.pause)
+        return Plan(self.limits, self.shapes, foldings, tuple(memories))
 
     def _groups(
         self, foldings: Foldings, likely: Mapping[str, Folding] | None = None
     ) -> list[Group]:
         """A layer's memories depend on its folding, so they are one group, unless that is fixed."""
         likely = likely or {name: own[0] for name, own in foldings.items()}
-        period = frame_cycles(self.shapes, likely, self.pause)
-        waiting = waits(self.shapes, likely, self.pause)
+        period = frame_cycles(self.shapes, likely)
+        waiting = waits(self.shapes, likely)
         has_uram = bool(self.limits.board.uram)
         placements = partial(_placements, has_uram=has_uram, on_chip=self.limits.on_chip)
         groups = []

@@ -24,22 +24,20 @@ class Wait:
     cycles: float  # the least that any of them is there
 
 
-def frame_cycles(shapes: Mapping[str, Shape], foldings: Mapping[str, Folding], pause: float) -> int:
-    """`pause` is the time between two frames, as a share of the slowest layer's."""
-    busy = max(pace(shape, foldings[name]).period(shape) for name, shape in shapes.items())
-    return int(busy * (1 + pause))
+def frame_cycles(shapes: Mapping[str, Shape], foldings: Mapping[str, Folding]) -> int:
+    return max(pace(shape, foldings[name]).period(shape) for name, shape in shapes.items())
 
 
 def waits(
-    shapes: Mapping[str, Shape], foldings: Mapping[str, Folding], pause: float
+    shapes: Mapping[str, Shape], foldings: Mapping[str, Folding]
 ) -> dict[str, tuple[Wait, ...]]:
-    busy, period = frame_cycles(shapes, foldings, 0), frame_cycles(shapes, foldings, pause)
+    period = frame_cycles(shapes, foldings)
     starts: dict[str, np.ndarray] = {}  # of each pixel's work
     ends: dict[str, np.ndarray] = {}  # when each pixel is wholly in its readers' FIFOs
     result = {}
     for name, shape in shapes.items():
         own = pace(shape, foldings[name])
-        step = (busy - own.frame_gap) / shape.output.pixels
+        step = (period - own.frame_gap) / shape.output.pixels
         offsets = np.arange(shape.output.pixels) * step
         sources = [x for x in shape.layer.inputs if shapes[x].layer.op != "input"]
         needed = _needed(shape)
