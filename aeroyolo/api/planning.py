@@ -61,8 +61,7 @@ def export_fpga(ints: "IntegerGraph", out: Path, limits: Limits, bitstream: bool
     from aeroyolo.fpga.design import write_design
     from aeroyolo.fpga.plan.fitting import fit
     from aeroyolo.fpga.plan.shapes import model_shapes
-    from aeroyolo.fpga.vendor.bitstream import build_command
-    from aeroyolo.fpga.vendor.flow import build_bitstream
+    from aeroyolo.fpga.vendor.flow import build_bitstream, without_bitstream
 
     require_fpga_support(ints.graph)
     say("Planning")
@@ -71,15 +70,11 @@ def export_fpga(ints: "IntegerGraph", out: Path, limits: Limits, bitstream: bool
     design = write_design(ints, found, out)
     _write_page(design, out)
     folder = open_folder(out)
-    built: dict[str, Any] = {
-        "bitstream": None,
-        "command": build_command(folder),
-        "missing_tools": [],
-    }
+    built = build_bitstream(folder) if bitstream else without_bitstream(folder, [])
     shown = {
         key: value for key, value in design.items() if key not in ("kernel", "probes", "hashes")
     }
-    return {"path": str(out), **shown, **(build_bitstream(folder) if bitstream else built)}
+    return {"path": str(out), **shown, **built}
 
 
 def _write_page(summary: dict[str, Any], folder: Path) -> None:

@@ -1,6 +1,5 @@
 """Drawing batches: in this process on a CPU, and ahead of time in workers for a GPU."""
 
-import os
 import shutil
 from collections.abc import Generator, Iterable
 from typing import Any
@@ -10,7 +9,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from aeroyolo.errors import UserError
-from aeroyolo.launch import local_world_size
+from aeroyolo.launch import local_world_size, usable_cores
 from aeroyolo.train.batches import Batch, Sampler
 
 MAX_WORKERS = 8
@@ -22,7 +21,7 @@ def worker_count(device: torch.device) -> int:
     """On a CPU a worker would only take a core from the network."""
     if device.type == "cpu":
         return 0
-    cores, shared = len(os.sched_getaffinity(0)), shutil.disk_usage("/dev/shm").total
+    cores, shared = usable_cores(), shutil.disk_usage("/dev/shm").total
     ranks = local_world_size()
     return max(1, min(MAX_WORKERS, cores // ranks - 1, shared // (ranks * SHARED_BYTES)))
 

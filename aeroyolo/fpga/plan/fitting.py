@@ -30,7 +30,7 @@ RESOURCES = {
 
 def fit(shapes: Shapes, limits: Limits, losses: Callable[[], Losses] | None = None) -> Plan:
     """`losses` allows fewer weight bits, and is called only if nothing else fits."""
-    plan = Planner(dict(shapes), limits).best()
+    plan = Planner(shapes, limits).best()
     if plan is None and losses and (bits := _fewer_bits(shapes, limits, losses())):
         plan = Planner(with_bits(shapes, bits), limits).best()
     if plan is None:
@@ -40,7 +40,7 @@ def fit(shapes: Shapes, limits: Limits, losses: Callable[[], Losses] | None = No
 
 def fits(shapes: Shapes, limits: Limits) -> bool:
     """Quicker than finding the best plan."""
-    planner = Planner(dict(shapes), limits)
+    planner = Planner(shapes, limits)
     return any(map(planner.at, planner.easiest_cycles)) or bool(limits.fps and planner.best())
 
 
@@ -68,9 +68,9 @@ def measured_losses(shapes: Shapes, distances: Losses) -> Losses:
 
 def _fewer_bits(shapes: Shapes, limits: Limits, losses: Losses) -> dict[str, int] | None:
     """Bits with which the network fits when it is planned again, as it will be once trained."""
-    for cycles in Planner(dict(shapes), limits).easiest_cycles:
+    for cycles in Planner(shapes, limits).easiest_cycles:
         for margin in MARGINS:
-            plan = Planner(dict(shapes), limits.tightened(margin), losses).at(cycles)
+            plan = Planner(shapes, limits.tightened(margin), losses).at(cycles)
             if plan is None:
                 break
             if Planner(with_bits(shapes, plan.weight_bits), limits.tightened(margin / 2)).at(
@@ -81,7 +81,7 @@ def _fewer_bits(shapes: Shapes, limits: Limits, losses: Losses) -> dict[str, int
 
 
 def _refusal(shapes: Shapes, limits: Limits, may_lower: bool) -> str:
-    planner = Planner(dict(shapes), limits)
+    planner = Planner(shapes, limits)
     speed = "" if limits.fps is None else f" at {limits.fps:g} FPS"
     plans = filter(None, map(planner.nearest, planner.easiest_cycles))
     nearest = min(plans, key=lambda plan: plan.overshoot, default=None)
@@ -105,7 +105,7 @@ def _ways_out(
     """Each is one change, and has been planned."""
     if limits.on_chip and fits(shapes, replace(limits, on_chip=False)):
         yield "long skips in DRAM: leave out --on-chip"
-    if limits.fps and (slower := Planner(dict(shapes), replace(limits, fps=None)).fastest()):
+    if limits.fps and (slower := Planner(shapes, replace(limits, fps=None)).fastest()):
         yield f"--fps {_rounded_down(slower.fps):g}"
     if not may_lower and _fewer_bits(shapes, limits, likely_losses(shapes)):
         yield "fewer weight bits in some layers: run `quantize` with the same --board and limits"
@@ -131,7 +131,7 @@ def _roomier(shapes: Shapes, limits: Limits) -> list[str]:
     largest = max(BOARDS.values(), key=lambda board: board.lut)
     for board, fps in ((limits.board, limits.fps), (largest, limits.fps), (largest, None)):
         roomy = Limits(board, 10**9, board.dsp, limits.clock_mhz, fps)
-        if plan := Planner(dict(shapes), roomy).best():
+        if plan := Planner(shapes, roomy).best():
             budget, speed = (
                 _rounded_up(plan.cost.memory_bytes),
                 fps or _rounded_down(plan.fps),

@@ -1,5 +1,6 @@
 """A plan: all that the generator needs to be told."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +14,7 @@ from aeroyolo.fpga.plan.shapes import Folding, Shape
 @dataclass(frozen=True)
 class Plan:
     limits: Limits
-    shapes: dict[str, Shape]
+    shapes: Mapping[str, Shape]
     foldings: dict[str, Folding]
     memories: tuple[Memory, ...]
 

@@ -36,7 +36,7 @@ ROUNDS, HOPELESS = 3, 1.02  # true depths save less than this of any resource
 
 @dataclass(frozen=True)
 class Planner:
-    shapes: dict[str, Shape]
+    shapes: Mapping[str, Shape]
     limits: Limits
     losses: Losses = field(default_factory=dict)  # layers that are not here keep their bits
 
@@ -87,9 +87,10 @@ class Planner:
         limits, likely = self.limits.at(cycles), None
         for _ in range(ROUNDS):
             groups = self._groups(foldings, likely)
-            if not _choices(groups).may_fit(Cost(*(limit * HOPELESS for limit in limits))):
+            choices = _choices(groups)
+            if not choices.may_fit(Cost(*(limit * HOPELESS for limit in limits))):
                 return None
-            plan = self.place(self._solve(groups, limits).foldings)
+            plan = self.place(self._solve(groups, choices, limits).foldings)
             if not plan.excess:
                 return plan
             # Ask again with these depths, and with room for what was over.
@@ -103,17 +104,18 @@ class Planner:
         foldings = foldings_for(self.shapes, cycles)
         if foldings is None:
             return None
-        return self.place(self._solve(self._groups(foldings), self.limits.at(cycles)).foldings)
+        groups = self._groups(foldings)
+        return self.place(self._solve(groups, _choices(groups), self.limits.at(cycles)).foldings)
 
     def place(self, foldings: Mapping[str, Folding]) -> Plan:
         """Given foldings, with the depths that they need and each memory in its best place."""
         groups = replace(self, losses={})._groups({name: [x] for name, x in foldings.items()})
-        return self._solve(groups, self.limits.at(frame_cycles(self.shapes, foldings)))
+        limits = self.limits.at(frame_cycles(self.shapes, foldings))
+        return self._solve(groups, _choices(groups), limits)
 
-    def _solve(self, groups: Sequence[Group], limits: Cost) -> Plan:
+    def _solve(self, groups: Sequence[Group], choices: Choices, limits: Cost) -> Plan:
         """The best within the limits, or else the nearest to them."""
         shares = Cost(*(1 / limit if limit else 0 for limit in limits))._replace(dram_skips=0)
-        choices = _choices(groups)
         # Bits are chosen by themselves: the network is planned again once it has them.
         aims = [Cost(loss=1)] if self.losses else [Cost(dram_skips=1), shares]
         chosen = choices.best(limits, aims)

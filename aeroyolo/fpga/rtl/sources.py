@@ -67,7 +67,7 @@ def generate_sources(dataflow: Dataflow, clock_mhz: float) -> dict[str, str]:
                 continue
             before = list(stage.op.onnx_node.attribute)
             stage.set(code_gen_dir_ipgen=scratch)
-            if stage.kind == kinds.MATRIX:  # FINN takes minutes over what `tables` does at once
+            if stage.kind == kinds.MATRIX:  # `streamers` packs the weights, for our own memories
                 stage.op.generate_params = lambda *_: None
             stage.op.generate_hdl(dataflow.model, dataflow.board.part, 1000 / clock_mhz)
             if stage.kind == kinds.FIFO:
