@@ -11,6 +11,7 @@ import pytest
 import torch
 
 from aeroyolo import api
+from aeroyolo.cli.deploy import show
 from aeroyolo.data.formats import open_dataset
 from aeroyolo.export.limits import fpga_obstacle
 from aeroyolo.extras import EXTRAS
@@ -38,6 +39,10 @@ def test_every_target_comes_from_one_checkpoint_and_keeps_its_accuracy(deployed)
     assert results["fpga"]["leftover_nodes"] == 0
     assert results["fpga_check"]["passed"]
     assert results["fpga_check"]["layers"] > 200
+
+
+def test_the_summary_says_how_to_build_the_bitstream(deployed):
+    assert f"run: bash {deployed['fpga']}/build.sh" in "\n".join(show(deployed))
 
 
 def test_the_report_holds_the_figures_and_its_own_pictures(deployed):

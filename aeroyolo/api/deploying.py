@@ -23,8 +23,9 @@ from aeroyolo.errors import UserError
 from aeroyolo.export.limits import fpga_obstacle
 from aeroyolo.extras import EXTRAS, require
 from aeroyolo.files import PathLike, writable_folder
-from aeroyolo.fpga.folder import DESIGN_FILE, GRAPH_FILE, WEIGHTS_FILE
+from aeroyolo.fpga.folder import DESIGN_FILE, GRAPH_FILE, WEIGHTS_FILE, open_folder
 from aeroyolo.fpga.plan.limits import LimitOptions, read_limits
+from aeroyolo.fpga.vendor.bitstream import build_command
 from aeroyolo.launch import world_size
 from aeroyolo.model.checkpoint import LIFTED
 from aeroyolo.model.start import plan_start
@@ -164,6 +165,9 @@ def deploy(
 
     return {
         **{key: None if key in absent else str(path) for key, path in paths.items()},
+        "bitstream_command": None
+        if "fpga" in absent
+        else build_command(open_folder(paths["fpga"])),
         "skipped": skipped,
         "steps_run": runner.ran,
         "results": results,

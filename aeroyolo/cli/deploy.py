@@ -65,7 +65,9 @@ def show(result: Result) -> Iterator[str]:
     yield from bench.show(steps["bench"])
     for target, path in (("tensorrt", result["engine"]), ("fpga", result["fpga"])):
         if target in steps:
-            yield from export.show({"path": path, **steps[target]})
+            yield from export.show(
+                {"path": path, "command": result["bitstream_command"], **steps[target]}
+            )
         else:
             yield f"Skipped. {result['skipped'][target]}"
     if check := steps.get("fpga_check"):
