@@ -20,7 +20,6 @@ from finn.util.logging import log
 
 from aeroyolo import api
 from aeroyolo.api.describing import open_network
-from aeroyolo.export.integer_graph import IMAGE_SCALE, IntegerConv, IntegerGraph
 from aeroyolo.fpga import convert
 from aeroyolo.fpga import stage as kinds
 from aeroyolo.fpga.folded import LANES_ATTRIBUTE
@@ -28,6 +27,7 @@ from aeroyolo.fpga.plan.folding import count_dsp
 from aeroyolo.fpga.plan.limits import read_limits
 from aeroyolo.fpga.plan.planner import Planner
 from aeroyolo.fpga.plan.shapes import Folding, network_shapes
+from aeroyolo.ir.integer_graph import IMAGE_SCALE, IntegerConv, IntegerGraph
 
 U250 = {"board": "U250", "dsp": 5077}
 ROWS = (  # network, size, options, the most cycles a frame

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
-from aeroyolo.runtime.card import parse_size
+from aeroyolo.ir.card import parse_size
 from aeroyolo.runtime.images import read_image
 from aeroyolo.runtime.outputs.drawings import video_file
 

@@ -16,8 +16,8 @@ import numpy as np
 
 from aeroyolo import api, defaults
 from aeroyolo.cli.shell import table
+from aeroyolo.ir.card import BOX_FIELDS, OBJECTNESS, ModelCard
 from aeroyolo.model.networks import build_network
-from aeroyolo.runtime.card import BOX_FIELDS, OBJECTNESS, ModelCard
 from aeroyolo.runtime.decode import Detections, decode
 from aeroyolo.runtime.images import read_image
 from aeroyolo.runtime.letterbox import Letterbox

@@ -37,7 +37,7 @@ from aeroyolo.quant.network import QuantNetwork
 from aeroyolo.quant.recipe import calibrated
 from aeroyolo.quant.weights import layer_bits
 from aeroyolo.runtime.starters import locate
-from aeroyolo.train import loop, replay
+from aeroyolo.train import loop
 from aeroyolo.train.allocator import keep_freed_memory
 from aeroyolo.train.batches import Batch
 from aeroyolo.train.crops import BATCH_PIXELS, CropSampler

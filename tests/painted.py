@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
+from aeroyolo.ir.card import ModelCard
 from aeroyolo.runtime import detector
-from aeroyolo.runtime.card import ModelCard
 from aeroyolo.runtime.decode import Detections
 from aeroyolo.runtime.outputs.drawings import video_file
 from aeroyolo.runtime.runner import Runner

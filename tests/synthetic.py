@@ -6,24 +6,24 @@ from dataclasses import replace
 import numpy as np
 
 from aeroyolo.data.dataset import ANY_CLASS, Sample
-from aeroyolo.export.integer_graph import (
-    IMAGE_LEVELS,
-    IMAGE_SCALE,
-    IntegerConv,
-    IntegerGraph,
-    weight_limit,
-)
 from aeroyolo.export.reference import pad, windows
 from aeroyolo.fpga.boards import find_board
 from aeroyolo.fpga.plan.fitting import fit
 from aeroyolo.fpga.plan.limits import read_limits
 from aeroyolo.fpga.plan.plan import Plan
 from aeroyolo.fpga.plan.shapes import model_shapes
-from aeroyolo.model.graph import Graph, Layer
+from aeroyolo.ir.card import ModelCard, Size, SizeLike
+from aeroyolo.ir.graph import Graph, Layer
+from aeroyolo.ir.integer_graph import (
+    IMAGE_LEVELS,
+    IMAGE_SCALE,
+    IntegerConv,
+    IntegerGraph,
+    weight_limit,
+)
 from aeroyolo.model.networks import build_network
 from aeroyolo.model.scope import Scope
 from aeroyolo.quant.scales import tied_groups
-from aeroyolo.runtime.card import ModelCard, Size, SizeLike
 
 CALIBRATION_SIZE = (96, 96)
 CLASSES = ("car", "person", "boat")
@@ -60,12 +60,12 @@ def tiny_graph(size: SizeLike = (64, 32)) -> IntegerGraph:
     y = scope.depthwise("depthwise", y, 3, activation="none")
     deep = scope.emit("add", "add", [x, y], activation="relu")
     up = scope.emit(
-        "up", "upsample", [scope.conv("reduce", deep, 4, activation="none")], reduction=4
+        "up", "upsample", [scope.conv("reduce", deep, 4, activation="none")], output_stride=4
     )
     heads = scope.head(scope.concat([up, skip]), 24), scope.head(deep, 24)
     card = build_network("yolov5p", CLASSES, size)[1]
     card = card.model_copy(
-        update={"strides": tuple(head.reduction for head in heads), "anchors": card.anchors[:2]}
+        update={"strides": tuple(head.output_stride for head in heads), "anchors": card.anchors[:2]}
     )
     bits = {"down1": 7, "down2": 4, "dilated": 5, "depthwise": 6, "reduce": 6}
     return with_random_weights(Graph(tuple(scope.layers)), card, bits=bits)

@@ -10,8 +10,8 @@ import pytest
 from aeroyolo.bench import timing
 from aeroyolo.bench.measure import measure
 from aeroyolo.bench.workload import Workload
+from aeroyolo.ir.card import ModelCard
 from aeroyolo.runtime import detector as detector_module
-from aeroyolo.runtime.card import ModelCard
 from aeroyolo.runtime.runner import Runner
 
 CARD = ModelCard(network="test", classes=("car",), size=(32, 32), strides=(32,), anchors=[[(8, 8)]])

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from synthetic import CLASSES, random_frame, random_integer_graph, with_random_weights
 
-from aeroyolo.export.integer_graph import IMAGE_LEVELS
+from aeroyolo.cpu.runner import Int8OnnxRunner
+from aeroyolo.cpu.stem import find_stem
 from aeroyolo.export.reference import IntegerReference
-from aeroyolo.export.runner import Int8OnnxRunner
-from aeroyolo.export.stem import find_stem
-from aeroyolo.model.graph import Graph
+from aeroyolo.ir.graph import Graph
+from aeroyolo.ir.integer_graph import IMAGE_LEVELS
 from aeroyolo.model.networks import build_network
 from aeroyolo.model.scope import Scope
 from aeroyolo.runtime.decode import decode
@@ -29,10 +29,18 @@ def test_each_stem_and_an_upsample_equal_the_reference(kernel, stride, dilation,
     padding = dilation * (kernel - stride + 1) // 2
     window = {"kernel": kernel, "stride": stride, "dilation": dilation, "padding": padding}
     stem = scope.emit(
-        "stem", "conv", [scope.image()], channels=8, reduction=stride, activation="relu", **window
+        "stem",
+        "conv",
+        [scope.image()],
+        channels=8,
+        output_stride=stride,
+        activation="relu",
+        **window,
     )
     small = scope.conv("down", stem, 8, 3, stride=2)
-    scope.head(scope.concat([stem, scope.emit("up", "upsample", [small], reduction=stride)]), 24)
+    scope.head(
+        scope.concat([stem, scope.emit("up", "upsample", [small], output_stride=stride)]), 24
+    )
     graph = Graph(tuple(scope.layers))
     ints = with_random_weights(graph, build_network("yolov5p", CLASSES, SIZE)[1], 0)
     assert (find_stem(graph, SIZE) is not None) == grouped

@@ -15,7 +15,7 @@ from aeroyolo.cli.deploy import show
 from aeroyolo.data.formats import open_dataset
 from aeroyolo.export.limits import fpga_obstacle
 from aeroyolo.extras import EXTRAS
-from aeroyolo.model.graph import Graph
+from aeroyolo.ir.graph import Graph
 from aeroyolo.model.load import load_checkpoint
 
 PATH_KEYS = ("float", "int8", "onnx", "qonnx", "engine", "fpga", "report")

@@ -7,8 +7,8 @@ from nvidia.machine import decoded_on_the_host, tiny_network
 from nvidia.runtime import session
 from synthetic import random_frame
 
-from aeroyolo.export.integer_graph import IMAGE_LEVELS
 from aeroyolo.export.load import load_portable_onnx
+from aeroyolo.ir.integer_graph import IMAGE_LEVELS
 from aeroyolo.jetson import tensors
 from aeroyolo.jetson.half import in_half_precision
 from aeroyolo.jetson.wrapper import wrapped

@@ -14,7 +14,6 @@ from synthetic import plan_for, random_frame, random_integer_graph, tiny_graph
 
 from aeroyolo import api
 from aeroyolo.errors import UserError
-from aeroyolo.export.integer_graph import IntegerConv
 from aeroyolo.export.reference import IntegerReference
 from aeroyolo.export.requant import settle_dead_channels
 from aeroyolo.fpga import convert
@@ -24,7 +23,8 @@ from aeroyolo.fpga.design import write_design
 from aeroyolo.fpga.folded import apply_plan
 from aeroyolo.fpga.folder import open_folder
 from aeroyolo.fpga.layer_check import check_layers, compare_layers
-from aeroyolo.model.graph import Graph
+from aeroyolo.ir.graph import Graph
+from aeroyolo.ir.integer_graph import IntegerConv
 from aeroyolo.model.scope import Scope
 
 SIZE = (224, 160)  # one value is under 0.1% of every layer
@@ -63,7 +63,7 @@ def folded(ints, plan):
 def small_network(ints, name="conv", activation="relu"):
     """A convolution, a pool and a head: quick to convert."""
     scope = Scope()
-    image = scope.emit("image", "input", [], channels=3, reduction=1)
+    image = scope.emit("image", "input", [], channels=3, output_stride=1)
     conv = scope.conv(name, image, 16, 6, stride=2, activation=activation)
     pool = scope.emit("pool", "pool", [conv], kernel=5, padding=2)
     scope.emit("head", "head", [pool], channels=24)

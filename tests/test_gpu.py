@@ -17,7 +17,7 @@ from aeroyolo.quant.network import QuantNetwork
 from aeroyolo.quant.recipe import calibrated
 from aeroyolo.quant.weights import layer_bits
 from aeroyolo.runtime.starters import locate
-from aeroyolo.train import keeper, recipe, replay, state
+from aeroyolo.train import cuda_graphs, recipe, state
 
 SIZE = "320x256"
 
@@ -49,7 +49,7 @@ def replays_give_the_same_summed_gradients(scenes, out):
     batches = torch.rand(3, 4, 96, 128, 3, device="cuda").permute(0, 1, 4, 2, 3)
     for module in (network.new_network(source.graph, source.card), QuantNetwork(int8)):
         results = []
-        for function in (module.cuda(), replay.Replayed(module, module.parameters())):
+        for function in (module.cuda(), cuda_graphs.Replayed(module, module.parameters())):
             module.zero_grad()
             for images in batches:
                 sum(head.square().mean() for head in function(images)).backward()

@@ -18,7 +18,7 @@ from streams import PASSWORD, USER, camera
 from aeroyolo import api
 from aeroyolo.cli.interrupts import interruptible
 from aeroyolo.runtime.addresses import as_address, public_name
-from aeroyolo.runtime.ahead import newest
+from aeroyolo.runtime.prefetch import newest
 from aeroyolo.runtime.video import count_frames
 
 PAINTED_CLI = """
@@ -56,7 +56,9 @@ def test_a_slow_reader_gets_only_the_newest():
 
 
 def test_a_program_may_end_without_closing_an_endless_source():
-    script = "from aeroyolo.runtime.ahead import newest; x = newest(iter(int, 1)); print(next(x))"
+    script = (
+        "from aeroyolo.runtime.prefetch import newest; x = newest(iter(int, 1)); print(next(x))"
+    )
     assert subprocess.check_output([sys.executable, "-c", script], timeout=60) == b"0\n"
 
 

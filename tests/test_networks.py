@@ -7,9 +7,9 @@ from torch.nn import functional
 
 from aeroyolo import api
 from aeroyolo.errors import UserError
+from aeroyolo.ir.graph import Graph
 from aeroyolo.model import blocks
 from aeroyolo.model.checkpoint import Checkpoint
-from aeroyolo.model.graph import Graph
 from aeroyolo.model.load import load_checkpoint
 from aeroyolo.model.network import Network, conv_arguments, folded_network, new_network
 from aeroyolo.model.networks import build_network
@@ -63,7 +63,7 @@ def test_sizes(name, ten_classes, twenty_classes, unfolded, gmacs):
 
 def block_graph(block, channels, repeats=1):
     scope = Scope()
-    x = scope.emit("x", "input", [], channels=channels, reduction=1)
+    x = scope.emit("x", "input", [], channels=channels, output_stride=1)
     scope.head(block(scope, x, channels, repeats), 1)
     return Graph(tuple(scope.layers))
 

@@ -10,15 +10,15 @@ from qonnx.core.onnx_exec import execute_onnx
 from synthetic import random_frame, random_integer_graph
 
 from aeroyolo import api
+from aeroyolo.cpu import unsigned
+from aeroyolo.cpu.runner import Int8OnnxRunner
 from aeroyolo.errors import UserError
-from aeroyolo.export import unsigned
-from aeroyolo.export.integer_graph import IMAGE_SCALE, IntegerConv, IntegerGraph
 from aeroyolo.export.load import load_integer_graph
 from aeroyolo.export.onnx_files import QdqBuilder, QonnxBuilder, simplified
 from aeroyolo.export.onnx_reader import read_integer_graph
 from aeroyolo.export.reference import IntegerReference
-from aeroyolo.export.runner import Int8OnnxRunner
-from aeroyolo.model.graph import Graph
+from aeroyolo.ir.graph import Graph
+from aeroyolo.ir.integer_graph import IMAGE_SCALE, IntegerConv, IntegerGraph
 from aeroyolo.model.networks import build_network
 from aeroyolo.model.scope import Scope
 from aeroyolo.runtime.images import read_image
@@ -52,13 +52,15 @@ FORMS = [run_signed, run_unsigned, run_qonnx]
 def saturating_graph():
     """Shallow, so that rounding cannot grow, with every kind of layer and full-scale weights."""
     scope, rng = Scope(), np.random.default_rng(0)
-    image = scope.emit("image", "input", [], channels=3, reduction=1)
+    image = scope.emit("image", "input", [], channels=3, output_stride=1)
     relu = scope.conv("relu", image, 16, 6, stride=2)
     signed = scope.conv("signed", relu, 16, 3, dilation=2, activation="none")
     pooled = scope.emit("pool", "pool", [relu], kernel=5, padding=2)
     mixed = scope.conv("mixed", scope.concat([pooled, signed]), 16, activation="none")
     total = scope.emit("add", "add", [mixed, signed], activation="relu")
-    scope.emit("head1", "head", [scope.emit("up", "upsample", [total], reduction=1)], channels=6)
+    scope.emit(
+        "head1", "head", [scope.emit("up", "upsample", [total], output_stride=1)], channels=6
+    )
     scope.emit("head2", "head", [mixed], channels=6)
     graph = Graph(tuple(scope.layers))
     scales = {layer.name: np.float32(0.031) for layer in graph if layer.op != "head"}

@@ -21,7 +21,7 @@ from aeroyolo.fpga.plan.planner import Planner
 from aeroyolo.fpga.plan.schedule import latency_cycles, waits
 from aeroyolo.fpga.plan.shapes import Folding, network_shapes
 from aeroyolo.fpga.plan.solver import Choices
-from aeroyolo.model.graph import Graph
+from aeroyolo.ir.graph import Graph
 from aeroyolo.model.load import load_checkpoint
 from aeroyolo.model.networks import build_network
 from aeroyolo.model.scope import Scope

@@ -13,7 +13,7 @@ from aeroyolo.export.load import load_integer_graph
 from aeroyolo.export.lower import lower
 from aeroyolo.export.onnx_files import QonnxBuilder
 from aeroyolo.fpga.layer_check import check_layers
-from aeroyolo.model.graph import Graph
+from aeroyolo.ir.graph import Graph
 from aeroyolo.model.load import load_checkpoint
 from aeroyolo.model.network import folded_network, to_input
 from aeroyolo.model.networks import build_network

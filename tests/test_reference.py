@@ -5,10 +5,10 @@ import pytest
 from synthetic import random_frame, random_integer_graph
 
 from aeroyolo.errors import UserError
-from aeroyolo.export.integer_graph import IMAGE_SCALE, IntegerConv, IntegerGraph
 from aeroyolo.export.reference import IntegerReference
 from aeroyolo.export.requant import requantisers
-from aeroyolo.model.graph import Graph
+from aeroyolo.ir.graph import Graph
+from aeroyolo.ir.integer_graph import IMAGE_SCALE, IntegerConv, IntegerGraph
 from aeroyolo.model.networks import build_network
 from aeroyolo.model.scope import Scope
 
@@ -67,7 +67,7 @@ def test_every_layer_equals_plain_integer_arithmetic(name):
 
 def test_sums_beyond_float32_are_exact():
     scope, rng = Scope(), np.random.default_rng(0)
-    image = scope.emit("image", "input", [], channels=3, reduction=1)
+    image = scope.emit("image", "input", [], channels=3, output_stride=1)
     scope.emit("head", "head", [scope.conv("wide", image, 8, 31)], channels=8)
     graph = Graph(tuple(scope.layers))
     convs = {

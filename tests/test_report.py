@@ -23,9 +23,9 @@ from synthetic import tiny_graph, tiny_plan
 
 from aeroyolo import api
 from aeroyolo.data.formats import open_dataset
+from aeroyolo.ir.card import CARD_KEY
 from aeroyolo.model.load import load_checkpoint
 from aeroyolo.report import page as report_page
-from aeroyolo.runtime.card import CARD_KEY
 
 SCRIPT = "<script>document.title='ran'</script><img src=/stolen>"
 # For the four classes that the scenes hold, and for one that they do not.

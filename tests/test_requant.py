@@ -7,9 +7,9 @@ import pytest
 from synthetic import random_frame, random_integer_graph
 
 from aeroyolo.errors import UserError
-from aeroyolo.export.integer_graph import IntegerConv, IntegerGraph
 from aeroyolo.export.reference import IntegerReference
 from aeroyolo.export.requant import requantiser, requantisers, settle_dead_channels, sum_range
+from aeroyolo.ir.integer_graph import IntegerConv, IntegerGraph
 
 FRAME = random_frame((64, 64), seed=1)
 RELU, SIGNED, HEAD = "l3_conv", "l8_d1", "head8"

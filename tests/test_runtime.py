@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from aeroyolo.errors import UserError
 from aeroyolo.files import write_atomically
+from aeroyolo.ir.card import parse_card, parse_size
 from aeroyolo.model.networks import build_network
-from aeroyolo.runtime.card import parse_card, parse_size
 from aeroyolo.runtime.decode import Detections, decode
 from aeroyolo.runtime.letterbox import letterbox
 from aeroyolo.runtime.nms import suppress

@@ -13,7 +13,6 @@ from synthetic import plan_for, random_frame, random_integer_graph, tiny_graph, 
 
 from aeroyolo import api
 from aeroyolo.errors import UserError
-from aeroyolo.export.integer_graph import IMAGE_LEVELS
 from aeroyolo.export.requant import settle_dead_channels
 from aeroyolo.extras import EXTRAS
 from aeroyolo.files import file_hash, write_json
@@ -21,8 +20,9 @@ from aeroyolo.fpga.design import write_design
 from aeroyolo.fpga.driver import Accelerator
 from aeroyolo.fpga.folder import open_folder
 from aeroyolo.fpga.kernel import Register
+from aeroyolo.fpga.sim.cosimulation import prove
 from aeroyolo.fpga.sim.device import SimulatedDevice
-from aeroyolo.fpga.sim.proof import prove
+from aeroyolo.ir.integer_graph import IMAGE_LEVELS
 
 
 @pytest.fixture

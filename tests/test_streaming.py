@@ -6,8 +6,8 @@ from collections import deque
 import numpy as np
 import pytest
 
+from aeroyolo.ir.card import ModelCard
 from aeroyolo.runtime import detector as detector_module
-from aeroyolo.runtime.card import ModelCard
 from aeroyolo.runtime.runner import Runner
 
 CARD = ModelCard(network="test", classes=("car",), size=(32, 32), strides=(32,), anchors=[[(8, 8)]])

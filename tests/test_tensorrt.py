@@ -12,6 +12,7 @@ from synthetic import random_integer_graph
 from aeroyolo import api
 from aeroyolo.errors import UserError
 from aeroyolo.export.onnx_files import QdqBuilder
+from aeroyolo.ir.card import parse_card
 from aeroyolo.jetson.builder import Engine, build_engine
 from aeroyolo.jetson.card import card_path
 from aeroyolo.jetson.export import EngineOptions, count_int8, write_engine
@@ -20,7 +21,6 @@ from aeroyolo.jetson.library import Message, open_library
 from aeroyolo.jetson.precision import inspected_layers, runs_in_int8
 from aeroyolo.jetson.qdq import check_qdq
 from aeroyolo.jetson.wrapper import wrapped
-from aeroyolo.runtime.card import parse_card
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,7 @@ from PIL import Image
 from aeroyolo import api
 from aeroyolo.runtime.decode import Detections
 from aeroyolo.runtime.letterbox import Letterbox
-from aeroyolo.runtime.seams import merge
+from aeroyolo.runtime.tile_merging import merge
 from aeroyolo.runtime.tiles import Tiling
 
 FRAME = (128, 96)

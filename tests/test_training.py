@@ -24,7 +24,7 @@ from aeroyolo.train.anchors import fit_anchors
 from aeroyolo.train.crops import CropSampler, wide_batches
 from aeroyolo.train.run import Run
 from aeroyolo.train.state import Position
-from aeroyolo.train.takeover import with_measured_norms, with_standard_magnitudes
+from aeroyolo.train.weight_transfer import with_measured_norms, with_standard_magnitudes
 
 CPU = torch.device("cpu")
 
@@ -68,7 +68,7 @@ def test_dormant_layers_cost_nothing_and_the_others_all_learn(name):
     dormancy.quieten(network)
     sum(x.sum() for x in dormancy.head_inputs(network, torch.rand(2, 3, 64, 64), True)).backward()
     for layer in (layer for layer in graph if layer.op == "conv"):
-        asleep = layer.reduction in (0, 32)
+        asleep = layer.output_stride in (0, 32)
         assert (network.convs[layer.name].weight.grad is None) == asleep, layer.name
 
 

@@ -17,8 +17,8 @@ from aeroyolo.data.formats import DataLike, scan_dataset
 from aeroyolo.errors import UserError
 from aeroyolo.extras import require
 from aeroyolo.files import PathLike, value_hash, write_json
+from aeroyolo.ir.card import SizeLike, parse_size
 from aeroyolo.progress import say
-from aeroyolo.runtime.card import SizeLike, parse_size
 from aeroyolo.runtime.detector import Detector
 from aeroyolo.runtime.starters import locate
 from aeroyolo.train.budget import check_amount

@@ -10,9 +10,9 @@ from aeroyolo.extras import require
 from aeroyolo.files import value_hash, write_json
 from aeroyolo.fpga.plan.limits import Limits
 from aeroyolo.fpga.plan.shapes import network_shapes, with_bits
-from aeroyolo.model.graph import Graph
+from aeroyolo.ir.card import Size
+from aeroyolo.ir.graph import Graph
 from aeroyolo.progress import say
-from aeroyolo.runtime.card import Size
 
 BITS_FILE = "planned_bits.json"
 

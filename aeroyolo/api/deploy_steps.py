@@ -17,8 +17,8 @@ from aeroyolo.data.dataset import Dataset, Sample
 from aeroyolo.errors import UserError
 from aeroyolo.extras import is_installed
 from aeroyolo.fpga.folder import DESIGN_FILE, GRAPH_FILE, WEIGHTS_FILE
+from aeroyolo.ir.card import SizeLike
 from aeroyolo.jetson.card import card_path
-from aeroyolo.runtime.card import SizeLike
 from aeroyolo.runtime.images import read_image
 from aeroyolo.runtime.letterbox import resize
 

@@ -20,11 +20,11 @@ from aeroyolo.files import PathLike, require_writable, writable_folder
 from aeroyolo.fpga.folder import open_folder
 from aeroyolo.fpga.plan.limits import LimitOptions, read_limits
 from aeroyolo.fpga.vendor.bitstream import build_command
+from aeroyolo.ir.card import SizeLike, parse_size
+from aeroyolo.ir.graph import Graph
 from aeroyolo.launch import world_size
-from aeroyolo.model.graph import Graph
 from aeroyolo.progress import say
 from aeroyolo.quant.weights import BitsLike, layer_bits
-from aeroyolo.runtime.card import SizeLike, parse_size
 from aeroyolo.train.budget import check_amount
 
 QAT_SHARE = 0.12  # of the minutes, when the network is trained here too

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from aeroyolo.errors import UserError
-from aeroyolo.export.integer_graph import IntegerGraph
 from aeroyolo.extras import EXTRAS
 from aeroyolo.files import PathLike
-from aeroyolo.model.graph import Graph
+from aeroyolo.ir.card import ModelCard, SizeLike
+from aeroyolo.ir.class_names import MAX_CLASSES
+from aeroyolo.ir.graph import Graph
+from aeroyolo.ir.integer_graph import IntegerGraph
 from aeroyolo.model.load import load_checkpoint
 from aeroyolo.model.networks import build_network, is_network_name
-from aeroyolo.runtime.card import ModelCard, SizeLike
-from aeroyolo.runtime.class_names import MAX_CLASSES
 from aeroyolo.runtime.starters import locate
 
 DEFAULT_CLASSES = 10

@@ -13,11 +13,11 @@ from aeroyolo.data.splits import find_split, has_marks
 from aeroyolo.errors import UserError
 from aeroyolo.extras import EXTRAS
 from aeroyolo.files import PathLike, require_replaceable, write_atomically, write_json
+from aeroyolo.ir.card import SizeLike
 from aeroyolo.metrics import result_files
 from aeroyolo.metrics.coco import score
 from aeroyolo.metrics.protocols import find_protocol
 from aeroyolo.progress import say, track
-from aeroyolo.runtime.card import SizeLike
 from aeroyolo.runtime.decode import Detections
 from aeroyolo.runtime.detector import Detector
 from aeroyolo.runtime.tiles import choose_tiling

@@ -11,8 +11,8 @@ from aeroyolo.errors import UserError, unknown
 from aeroyolo.extras import require
 from aeroyolo.files import PathLike, require_replaceable, write_atomically
 from aeroyolo.fpga.plan.limits import LimitOptions, read_limits
+from aeroyolo.ir.card import SizeLike
 from aeroyolo.model.networks import is_network_name
-from aeroyolo.runtime.card import SizeLike
 from aeroyolo.runtime.starters import locate
 
 if TYPE_CHECKING:

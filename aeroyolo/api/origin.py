@@ -6,10 +6,10 @@ from typing import Any
 
 from aeroyolo.api.training import open_models
 from aeroyolo.files import PathLike
+from aeroyolo.ir.card import Size
+from aeroyolo.ir.class_names import match_classes
 from aeroyolo.model.checkpoint import LIFTED
 from aeroyolo.model.start import Start, plan_start
-from aeroyolo.runtime.card import Size
-from aeroyolo.runtime.class_names import match_classes
 from aeroyolo.runtime.starters import locate
 
 

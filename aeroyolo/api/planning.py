@@ -14,11 +14,11 @@ from aeroyolo.extras import require
 from aeroyolo.files import PathLike
 from aeroyolo.fpga.folder import DESIGN_FILE, PAGE_FILE, open_folder
 from aeroyolo.fpga.plan.limits import LimitOptions, Limits, read_limits
+from aeroyolo.ir.card import SizeLike
 from aeroyolo.progress import say
-from aeroyolo.runtime.card import SizeLike
 
 if TYPE_CHECKING:
-    from aeroyolo.export.integer_graph import IntegerGraph
+    from aeroyolo.ir.integer_graph import IntegerGraph
 
 
 def plan(

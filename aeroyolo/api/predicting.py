@@ -8,8 +8,8 @@ from typing import Any
 from aeroyolo import defaults
 from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike, writable_folder
+from aeroyolo.ir.card import SizeLike
 from aeroyolo.progress import progress
-from aeroyolo.runtime.card import SizeLike
 from aeroyolo.runtime.detector import Detector
 from aeroyolo.runtime.outputs.formats import find_formats
 from aeroyolo.runtime.outputs.recorder import Recorder

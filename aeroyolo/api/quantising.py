@@ -19,11 +19,11 @@ from aeroyolo.export.limits import require_fpga_support
 from aeroyolo.extras import require
 from aeroyolo.files import PathLike, file_hash, require_writable, value_hash
 from aeroyolo.fpga.plan.limits import LimitOptions, read_limits
+from aeroyolo.ir.card import SizeLike
 from aeroyolo.model.checkpoint import LIFTED, Checkpoint
 from aeroyolo.model.load import load_checkpoint
 from aeroyolo.model.start import plan_start
 from aeroyolo.quant.weights import BitsLike, layer_bits
-from aeroyolo.runtime.card import SizeLike
 from aeroyolo.runtime.starters import locate
 from aeroyolo.train.budget import Budget, check_amount
 from aeroyolo.train.run import Run

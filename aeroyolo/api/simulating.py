@@ -46,7 +46,7 @@ def simulate(
             raise UserError(f"{name} is from {least:,} to {most:,}, not {given[name]}.")
     require("simulate")
     from aeroyolo.export.load import FOLDER_MODEL, load_integer_graph
-    from aeroyolo.fpga.sim.proof import prove
+    from aeroyolo.fpga.sim.cosimulation import prove
 
     ints = load_integer_graph(design.checked(FOLDER_MODEL))
     if source is None:

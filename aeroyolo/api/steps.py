@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from aeroyolo.api.jobs import set_aside
 from aeroyolo.files import file_hash, read_text, value_hash, write_json
 from aeroyolo.progress import clock, say
-from aeroyolo.runtime.stored import MAX_RECORD_BYTES, parse_stored
+from aeroyolo.stored import MAX_RECORD_BYTES, parse_stored
 
 FORMAT_VERSION = 1
 RECORD_FILE = "steps.json"

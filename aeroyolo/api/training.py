@@ -11,11 +11,11 @@ from aeroyolo.data.formats import DataLike, open_dataset
 from aeroyolo.errors import unknown
 from aeroyolo.extras import require
 from aeroyolo.files import PathLike, file_hash, require_writable, value_hash
-from aeroyolo.model.checkpoint import Checkpoint
+from aeroyolo.ir.card import SizeLike
+from aeroyolo.model.checkpoint import GRAPH_JSON, Checkpoint
 from aeroyolo.model.networks import is_network_name
 from aeroyolo.model.start import Start, plan_start
 from aeroyolo.progress import say
-from aeroyolo.runtime.card import SizeLike
 from aeroyolo.runtime.starters import locate
 from aeroyolo.train.budget import Budget, check_amount
 from aeroyolo.train.run import Run
@@ -104,7 +104,8 @@ def train_into(
             f"{start.reactivated} of them learned with another activation, so they speed training "
             "up but detect nothing at first. --activation chooses it; an FPGA needs relu."
         )
-    network = (start.card.model_dump(), [vars(layer) for layer in start.graph], start.alpha)
+    layers = GRAPH_JSON.dump_python(start.graph, by_alias=True)["layers"]
+    network = (start.card.model_dump(), layers, start.alpha)
     inputs = network, lead(lambda: list(map(file_hash, files))), dataset.fingerprint("train")
     job = Job("float", value_hash(inputs, budget.amount, recipe, seed), path, dataset)
     run = Run(budget, job.stem, seed, cache_gb, partial(validation_scores, dataset))

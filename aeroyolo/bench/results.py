@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from aeroyolo.errors import UserError
 from aeroyolo.files import read_text, require_writable
-from aeroyolo.runtime.stored import MAX_RECORD_BYTES, parse_stored
+from aeroyolo.stored import MAX_RECORD_BYTES, parse_stored
 
 FORMAT = "aeroyolo.bench"
 FORMAT_VERSION = 1

@@ -9,7 +9,7 @@ from typing_extensions import NotRequired, TypedDict
 from aeroyolo.data.dataset import Id
 from aeroyolo.errors import UserError
 from aeroyolo.files import read_text
-from aeroyolo.runtime.stored import first_fault
+from aeroyolo.stored import first_fault
 
 MAX_JSON_BYTES = 4_000_000_000
 

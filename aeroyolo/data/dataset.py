@@ -9,9 +9,9 @@ import numpy as np
 
 from aeroyolo.errors import UserError
 from aeroyolo.files import value_hash
+from aeroyolo.ir.card import Size
+from aeroyolo.ir.class_names import is_unnamed, match_classes, name_key
 from aeroyolo.progress import say_once
-from aeroyolo.runtime.card import Size
-from aeroyolo.runtime.class_names import is_unnamed, match_classes, name_key
 
 ANY_CLASS = -1
 NAMES_SHOWN = 12

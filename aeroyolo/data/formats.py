@@ -13,8 +13,8 @@ from aeroyolo.data.splits import for_training
 from aeroyolo.data.tree import Tree
 from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike
+from aeroyolo.ir.class_names import MAX_CLASSES
 from aeroyolo.progress import say
-from aeroyolo.runtime.class_names import MAX_CLASSES
 
 # Each has LAYOUT, `labelled_images(tree)` and `read(tree)`. The one that labels most is used, and
 # the first of equals. One that a single file describes also has SUFFIXES and `roots_of(file)`.

@@ -10,7 +10,7 @@ from aeroyolo.data.dataset import Problem, Split
 from aeroyolo.data.listing import LIST_NAME, Listing
 from aeroyolo.data.samples import Objects, add_sample, read_header
 from aeroyolo.data.tree import IMAGES, UNSPLIT, Folder, Tree, split_named
-from aeroyolo.runtime.card import Size
+from aeroyolo.ir.card import Size
 
 # What is left of two folders' paths without these words is equal if they belong together.
 ROLE = re.compile(

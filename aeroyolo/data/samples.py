@@ -10,8 +10,8 @@ from PIL import Image
 
 from aeroyolo.data.dataset import Effect, Id, Problem, Sample, Split
 from aeroyolo.data.rows import parse_numbers, read_lines
-from aeroyolo.runtime.card import Size
-from aeroyolo.runtime.class_names import name_key, tidy_name
+from aeroyolo.ir.card import Size
+from aeroyolo.ir.class_names import name_key, tidy_name
 from aeroyolo.runtime.images import Header, read_image_header
 
 ERRORS_A_FILE = 20  # every line of a file of another kind would be one

@@ -9,7 +9,7 @@ from aeroyolo.data.pairs import Place, count_pairs, find_places, label_names, re
 from aeroyolo.data.rows import MAX_LABEL_BYTES, read_lines
 from aeroyolo.data.samples import Objects, read_rows
 from aeroyolo.data.tree import Folder, Tree
-from aeroyolo.runtime.card import Size
+from aeroyolo.ir.card import Size
 
 LAYOUT = "VisDrone DET: images/ beside annotations/ of .txt files"
 CLASSES = (

@@ -14,7 +14,7 @@ from aeroyolo.data.rows import MAX_LABEL_BYTES, to_numbers
 from aeroyolo.data.samples import ClassNames, Objects
 from aeroyolo.data.tree import Tree
 from aeroyolo.files import require_file
-from aeroyolo.runtime.card import Size
+from aeroyolo.ir.card import Size
 
 LAYOUT = "Pascal VOC: .xml files beside the images or in Annotations/"
 PARSER = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_blank_text=True)

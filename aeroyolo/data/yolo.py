@@ -8,7 +8,7 @@ from aeroyolo.data.dataset import Dataset, Problem
 from aeroyolo.data.pairs import Place, count_pairs, find_places, read_pairs
 from aeroyolo.data.samples import Objects, read_rows
 from aeroyolo.data.tree import Tree
-from aeroyolo.runtime.card import Size
+from aeroyolo.ir.card import Size
 
 LAYOUT = "YOLO: .txt files beside the images or in labels/"
 SUFFIXES, roots_of = yolo_settings.SUFFIXES, yolo_settings.roots_of

@@ -15,7 +15,7 @@ from aeroyolo.data.rows import MAX_LIST_BYTES, read_lines, require_decoded
 from aeroyolo.data.tree import IMAGES, UNSPLIT, Tree, path_parts, split_named
 from aeroyolo.errors import UserError
 from aeroyolo.files import require_file
-from aeroyolo.runtime.class_names import MAX_CLASSES, distinct_names
+from aeroyolo.ir.class_names import MAX_CLASSES, distinct_names
 
 SUFFIXES = (".yaml", ".yml")
 NAME_LISTS = {".txt": "classes.txt", ".names": "", ".labels": ""}  # how such a file's name starts

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from aeroyolo.errors import UserError
-from aeroyolo.export.integer_graph import IntegerGraph
 from aeroyolo.export.load import load_model
 from aeroyolo.export.lower import lower
 from aeroyolo.files import PathLike
+from aeroyolo.ir.graph import Graph
+from aeroyolo.ir.integer_graph import IntegerGraph
 from aeroyolo.model.checkpoint import LIFTED, NORM_EPSILON, Checkpoint
-from aeroyolo.model.graph import Graph
 from aeroyolo.model.load import load_checkpoint
 
 
@@ -28,7 +28,7 @@ def load_trainable(model: PathLike) -> Checkpoint:
 def lift(ints: IntegerGraph) -> Checkpoint:
     """The rounded weights as floats, behind batch norms that do nothing but add the bias."""
     layers = [
-        replace(layer, norm=False) if layer.op == "head" or not layer.reduction else layer
+        replace(layer, norm=False) if layer.op == "head" or not layer.output_stride else layer
         for layer in ints.graph
     ]
     graph, tensors = Graph(tuple(layers)), dict[str, np.ndarray]()

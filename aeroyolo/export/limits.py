@@ -1,7 +1,7 @@
 """What cannot be computed in integers alone, as the FPGA and its reference do."""
 
 from aeroyolo.errors import UserError
-from aeroyolo.model.graph import Graph, Layer
+from aeroyolo.ir.graph import Graph, Layer
 
 SILU = "SiLU", "Give `--board` to `quantize`, or `--activation relu` to `deploy` or `train`."
 MEAN = "ASPP's global mean", "Choose another pyramid block."

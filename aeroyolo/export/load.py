@@ -6,14 +6,14 @@ from pathlib import Path
 import onnx
 
 from aeroyolo.errors import UserError
-from aeroyolo.export.integer_graph import IntegerGraph
 from aeroyolo.export.lower import lower
 from aeroyolo.export.onnx_files import FloatBuilder, QdqBuilder
 from aeroyolo.export.onnx_opening import load_onnx
 from aeroyolo.export.onnx_reader import read_integer_graph
 from aeroyolo.files import PathLike
+from aeroyolo.ir.card import ModelCard, SizeLike
+from aeroyolo.ir.integer_graph import IntegerGraph
 from aeroyolo.model.load import load_checkpoint
-from aeroyolo.runtime.card import ModelCard, SizeLike
 
 FOLDER_MODEL = "integer_graph.onnx"  # in an FPGA folder
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from aeroyolo.export.integer_graph import IntegerConv, IntegerGraph, weight_limit
 from aeroyolo.export.requant import settle_dead_channels
+from aeroyolo.ir.integer_graph import IntegerConv, IntegerGraph, weight_limit
 from aeroyolo.model.checkpoint import Checkpoint
 
 

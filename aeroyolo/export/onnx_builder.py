@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from aeroyolo.model.graph import Graph, Layer
-from aeroyolo.runtime.card import CARD_KEY, ModelCard
+from aeroyolo.ir.card import CARD_KEY, ModelCard
+from aeroyolo.ir.graph import Graph, Layer
 
 # What the runtimes on JetPack 6 and older boards still open.
 OPSET = 17
@@ -113,7 +113,7 @@ class OnnxBuilder(ABC):
         return tensor
 
     def _spread(self, source: Layer, tensor: str, concat: Layer) -> str:
-        if source.reduction == concat.reduction:
+        if source.output_stride == concat.output_stride:
             return tensor
         shape = np.array([1, source.channels, *concat.shape(self.card.size)[:2]], np.int64)
         inputs = [tensor, self.constant(f"{source.name}.map", shape)]

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
-from aeroyolo.export.integer_graph import IntegerGraph
 from aeroyolo.export.onnx_builder import OnnxBuilder
+from aeroyolo.ir.graph import Layer
+from aeroyolo.ir.integer_graph import IntegerGraph
 from aeroyolo.model.checkpoint import Checkpoint
-from aeroyolo.model.graph import Layer
 
 QONNX_DOMAIN = "qonnx.custom_op.general"
 

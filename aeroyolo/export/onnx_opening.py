@@ -10,10 +10,10 @@ from onnx.external_data_helper import uses_external_data
 
 from aeroyolo.errors import UserError
 from aeroyolo.export.onnx_builder import INPUT_NAME
+from aeroyolo.ir.card import CARD_KEY, ModelCard, parse_card
+from aeroyolo.ir.validation import check_heads, check_values
 from aeroyolo.model.load import require_model_file
-from aeroyolo.model.soundness import check_heads, check_values
-from aeroyolo.runtime.card import CARD_KEY, ModelCard, parse_card
-from aeroyolo.runtime.stored import first_fault
+from aeroyolo.stored import first_fault
 
 FILE_START = b"\x08\x08\x12\x08aeroyolo"  # the IR version, then the producer's name
 DAMAGE = (ValueError, TypeError, KeyError, checker.ValidationError, shape_inference.InferenceError)

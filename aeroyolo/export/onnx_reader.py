@@ -9,11 +9,11 @@ import onnx
 from onnx import helper, numpy_helper
 
 from aeroyolo.errors import UserError
-from aeroyolo.export.integer_graph import IntegerConv, IntegerGraph
-from aeroyolo.model.graph import Activation, Graph, Layer, Op
-from aeroyolo.model.soundness import check_graph, check_tied_scales, check_values
-from aeroyolo.runtime.card import ModelCard
-from aeroyolo.runtime.stored import first_fault
+from aeroyolo.ir.card import ModelCard
+from aeroyolo.ir.graph import Activation, Graph, Layer, Op
+from aeroyolo.ir.integer_graph import IntegerConv, IntegerGraph
+from aeroyolo.ir.validation import check_graph, check_tied_scales, check_values
+from aeroyolo.stored import first_fault
 
 CONV_TYPES = (np.int8, np.float32, np.float32)  # of its weights, their scales and its bias
 LAYER_OPS: dict[str, Op] = {
@@ -57,7 +57,7 @@ class _Reader:
         self.constants = {
             tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer
         }
-        self.layers = {"image": Layer("image", "input", (), channels=3, reduction=1)}
+        self.layers = {"image": Layer("image", "input", (), channels=3, output_stride=1)}
         self.layer_of = {graph.input[0].name: "image"}  # by the name of an ONNX tensor
         self.gated: dict[str, str] = {}  # by a Sigmoid's output, its input
         self.weights: dict[str, tuple[np.ndarray, np.ndarray]] = {}
@@ -77,7 +77,7 @@ class _Reader:
                 self.gated[node.output[0]] = node.input[0]
             elif node.op_type == "Mul" and self.gated.get(node.input[1]) == node.input[0]:
                 self._activate(node, "silu")
-            elif node.op_type == "Expand" and not self._source(node).reduction:
+            elif node.op_type == "Expand" and not self._source(node).output_stride:
                 self.layer_of[node.output[0]] = self._source(node).name
             else:
                 raise ValueError(f"it has a {node.op_type} node")
@@ -109,11 +109,11 @@ class _Reader:
         op = LAYER_OPS[node.op_type]
         tensors = node.input if op in ("add", "concat") else node.input[:1]
         inputs = [self.layers[self.layer_of[tensor]] for tensor in tensors]
-        reduction = 0 if op == "mean" else max(layer.reduction for layer in inputs)
-        fields: dict[str, Any] = {"channels": inputs[0].channels, "reduction": reduction}
+        output_stride = 0 if op == "mean" else max(layer.output_stride for layer in inputs)
+        fields: dict[str, Any] = {"channels": inputs[0].channels, "output_stride": output_stride}
         if op in ("conv", "pool"):
             fields |= _window(node)
-            fields["reduction"] *= fields["stride"]
+            fields["output_stride"] *= fields["stride"]
         if op == "conv":
             weight, scale = self.weights[node.input[1]]
             # A simplifier may drop a bias that is all zero.
@@ -123,7 +123,7 @@ class _Reader:
         elif op == "concat":
             fields["channels"] = sum(layer.channels for layer in inputs)
         elif op == "upsample":
-            fields["reduction"] //= 2
+            fields["output_stride"] //= 2
         self.layers[node.name] = Layer(node.name, op, tuple(x.name for x in inputs), **fields)
         self.layer_of[node.output[0]] = node.name
 

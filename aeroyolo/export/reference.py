@@ -10,10 +10,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from aeroyolo.errors import UserError
-from aeroyolo.export.integer_graph import ACTIVATION_MAX, IMAGE_LEVELS, IntegerGraph
 from aeroyolo.export.limits import require_fpga_support
 from aeroyolo.export.requant import Requantiser, requantisers, sum_range
-from aeroyolo.model.graph import Layer
+from aeroyolo.ir.graph import Layer
+from aeroyolo.ir.integer_graph import ACTIVATION_MAX, IMAGE_LEVELS, IntegerGraph
 
 FLOAT32_EXACT = 2**24
 EXACT_TERMS = FLOAT32_EXACT // (ACTIVATION_MAX + 1) ** 2  # products that can always be summed
@@ -68,7 +68,7 @@ class IntegerReference:
         return trace
 
     def _levels(self, frame: np.ndarray) -> np.ndarray:
-        stride = max(layer.reduction for layer in self.ints.graph)
+        stride = max(layer.output_stride for layer in self.ints.graph)
         is_image = frame.dtype == np.uint8 and frame.ndim == 3 and frame.shape[2] == 3
         if not is_image or any(side == 0 or side % stride for side in frame.shape[:2]):
             raise UserError(

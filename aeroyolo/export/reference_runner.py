@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from aeroyolo.export.integer_graph import IntegerGraph
 from aeroyolo.export.load import load_integer_graph
 from aeroyolo.export.reference import IntegerReference
+from aeroyolo.ir.integer_graph import IntegerGraph
 from aeroyolo.runtime.runner import Runner, RunOptions
 
 

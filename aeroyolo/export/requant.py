@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from aeroyolo.errors import UserError
-from aeroyolo.export.integer_graph import ACTIVATION_MAX, IntegerConv, IntegerGraph
-from aeroyolo.model.graph import Layer
+from aeroyolo.ir.graph import Layer
+from aeroyolo.ir.integer_graph import ACTIVATION_MAX, IntegerConv, IntegerGraph
 
 # A DSP48E2 multiplies 27 bits by 18. A sum that fits the narrow port leaves 25 for the multiplier.
 WIDE_PORT, NARROW_PORT, FULL_MULTIPLIER = 27, 18, 25

@@ -31,13 +31,13 @@ from qonnx.transformation.general import SortGraph
 from qonnx.transformation.infer_datatypes import InferDataTypes
 from qonnx.transformation.infer_shapes import InferShapes
 
-from aeroyolo.export.integer_graph import IntegerGraph
 from aeroyolo.export.limits import require_fpga_support
 from aeroyolo.export.requant import requantisers
 from aeroyolo.fpga.boards import Board
 from aeroyolo.fpga.finn_graph import sum_name, tensor_names, write_finn_graph
 from aeroyolo.fpga.rtl import ops
 from aeroyolo.fpga.stage import ADD, DEPTHWISE, FIFO, FORK, MATRIX, REQUANT, Stage
+from aeroyolo.ir.integer_graph import IntegerGraph
 
 # FINN warns of each port that has no FIFO. Those belong to the DMA, which is not in this graph.
 log.addFilter(lambda record: not record.getMessage().startswith(("Input FIFO", "Output FIFO")))

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from aeroyolo.errors import UserError
-from aeroyolo.export.integer_graph import IntegerGraph
 from aeroyolo.export.load import FOLDER_MODEL
 from aeroyolo.export.onnx_files import QdqBuilder
 from aeroyolo.files import file_hash, writable_folder, write_json
@@ -29,6 +28,7 @@ from aeroyolo.fpga.probes import Fifo, Probes, Tap
 from aeroyolo.fpga.rtl.top import Rtl, generate_rtl
 from aeroyolo.fpga.stage import Stage
 from aeroyolo.fpga.vendor.writer import write_build_files
+from aeroyolo.ir.integer_graph import IntegerGraph
 
 
 def write_design(ints: IntegerGraph, plan: Plan, folder: Path) -> dict[str, Any]:
@@ -45,7 +45,7 @@ def write_design(ints: IntegerGraph, plan: Plan, folder: Path) -> dict[str, Any]
         "outputs": [
             {
                 "tensor": dataflow.tensors[head.name],
-                "stride": head.reduction,
+                "stride": head.output_stride,
                 "scales": dataflow.requantisers[head.name].output_scale.tolist(),
             }
             for head in ints.graph.heads

@@ -10,11 +10,11 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from aeroyolo.export.integer_graph import ACTIVATION_MAX, IntegerGraph
 from aeroyolo.export.onnx_files import QONNX_DOMAIN
 from aeroyolo.export.reference import weight_matrix
 from aeroyolo.export.requant import Requantiser
-from aeroyolo.model.graph import Graph, Layer
+from aeroyolo.ir.graph import Graph, Layer
+from aeroyolo.ir.integer_graph import ACTIVATION_MAX, IntegerGraph
 
 OPSET = 13
 IR_VERSION = 8

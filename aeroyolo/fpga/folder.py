@@ -12,7 +12,7 @@ from aeroyolo.files import PathLike, file_hash, read_text
 from aeroyolo.fpga.design_record import Design
 from aeroyolo.fpga.kernel import Kernel
 from aeroyolo.fpga.probes import Probes
-from aeroyolo.runtime.stored import MAX_RECORD_BYTES, Versioned, parse_stored
+from aeroyolo.stored import MAX_RECORD_BYTES, Versioned, parse_stored
 
 FORMAT_VERSION = 2
 GRAPH_FILE = "finn.onnx"

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from onnx import numpy_helper
 
-from aeroyolo.export.integer_graph import IntegerGraph
 from aeroyolo.export.reference import IntegerReference, Trace, pad, windows
 from aeroyolo.fpga import stage as kinds
 from aeroyolo.fpga.boards import find_board
 from aeroyolo.fpga.convert import Dataflow
 from aeroyolo.fpga.stage import Stage
+from aeroyolo.ir.integer_graph import IntegerGraph
 
 MAX_STEP = 1
 MAX_FRACTION = 0.001

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from aeroyolo.model.graph import Layer
+from aeroyolo.ir.graph import Layer
 
 # FINN's names for the kinds of stage.
 PAD = "FMPadding"

@@ -10,10 +10,10 @@ from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
 
 from aeroyolo.errors import UserError
 from aeroyolo.files import file_hash, read_text, require_file, require_replaceable, write_atomically
+from aeroyolo.ir.card import ModelCard, parse_card
 from aeroyolo.jetson.library import Builder
 from aeroyolo.model.load import MAX_MODEL_BYTES
-from aeroyolo.runtime.card import ModelCard, parse_card
-from aeroyolo.runtime.stored import MAX_RECORD_BYTES, first_fault
+from aeroyolo.stored import MAX_RECORD_BYTES, first_fault
 
 ENGINE_KEY = "engine"
 PLAN_MARK = b"trt"  # after one letter, which differs between the libraries

@@ -7,6 +7,7 @@ from typing import Any, cast, get_args
 import onnx
 
 from aeroyolo.errors import UserError, unknown
+from aeroyolo.ir.card import ModelCard
 from aeroyolo.jetson import builder
 from aeroyolo.jetson.card import (
     Build,
@@ -24,7 +25,6 @@ from aeroyolo.jetson.tensors import count_kept
 from aeroyolo.jetson.timing_cache import CACHE_SUFFIX
 from aeroyolo.jetson.wrapper import wrapped
 from aeroyolo.progress import say
-from aeroyolo.runtime.card import ModelCard
 
 MOST_BATCH = 64
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from aeroyolo.ir.card import ModelCard
 from aeroyolo.jetson import tensors
 from aeroyolo.jetson.card import Build
 from aeroyolo.jetson.tensors import BEST, CANDIDATES, COUNT, FIRST_CLASS, PLACES, SCORE, Tensor
-from aeroyolo.runtime.card import ModelCard
 from aeroyolo.runtime.decode import Detections, decode
 
 Arrays = dict[str, np.ndarray]

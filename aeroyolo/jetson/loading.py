@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from aeroyolo.errors import UserError
+from aeroyolo.ir.card import SizeLike
 from aeroyolo.jetson.card import read_engine_files, rebuild_command
 from aeroyolo.jetson.device import Device
 from aeroyolo.jetson.gpu import Gpu, find_gpu
 from aeroyolo.jetson.library import CLASSIC, RTX, TITLES, installed_libraries, open_library
 from aeroyolo.jetson.log import pass_on_warnings, reasons
 from aeroyolo.jetson.tensors import Tensor
-from aeroyolo.runtime.card import SizeLike
 
 OLDEST_FOR_RTX = (8, 0)  # Ampere
 

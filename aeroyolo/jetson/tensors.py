@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from aeroyolo.runtime.card import ModelCard
+from aeroyolo.ir.card import ModelCard
 
 FRAMES, CONF = "frames", "conf"
 COUNT, BEST, PLACES, CANDIDATES = "count", "best", "places", "candidates"

@@ -10,8 +10,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from aeroyolo.ir.card import BOX_FIELDS, OBJECTNESS, ModelCard
 from aeroyolo.jetson import tensors
-from aeroyolo.runtime.card import BOX_FIELDS, OBJECTNESS, ModelCard
 
 DECODE_PREFIX = "decode."  # of the nodes behind the network, all of them FP32
 

@@ -6,7 +6,7 @@ A block maps (scope, input, output channels, repeats) to its last layer.
 import itertools
 from collections.abc import Callable
 
-from aeroyolo.model.graph import Layer
+from aeroyolo.ir.graph import Layer
 from aeroyolo.model.scope import Scope
 
 Block = Callable[[Scope, Layer, int, int], Layer]
@@ -26,7 +26,7 @@ def pointwise(scope: Scope, x: Layer, channels: int, repeats: int) -> Layer:
 
 
 def up(scope: Scope, x: Layer, channels: int = 0, repeats: int = 1) -> Layer:
-    return scope.emit("up", "upsample", [x], reduction=x.reduction // 2)
+    return scope.emit("up", "upsample", [x], output_stride=x.output_stride // 2)
 
 
 def bottlenecks(scope: Scope, x: Layer, repeats: int, shortcut: bool) -> Layer:

@@ -15,10 +15,10 @@ from safetensors import SafetensorError, safe_open
 
 from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike, write_atomically
-from aeroyolo.model.graph import NORM_PARTS, WEIGHT_BITS, Graph, Layer
-from aeroyolo.model.soundness import check_graph, check_tied_scales, check_values
-from aeroyolo.runtime.card import CARD_KEY, ModelCard, parse_card
-from aeroyolo.runtime.stored import first_fault
+from aeroyolo.ir.card import CARD_KEY, ModelCard, parse_card
+from aeroyolo.ir.graph import NORM_PARTS, WEIGHT_BITS, Graph, Layer
+from aeroyolo.ir.validation import check_graph, check_tied_scales, check_values
+from aeroyolo.stored import first_fault
 
 GRAPH_KEY = "aeroyolo.graph"
 TRAINING_KEY = "aeroyolo.training"
@@ -65,7 +65,7 @@ class Checkpoint:
     def save(self, path: PathLike) -> Path:
         metadata = {
             CARD_KEY: self.card.model_dump_json(),
-            GRAPH_KEY: GRAPH_JSON.dump_json(self.graph).decode(),
+            GRAPH_KEY: GRAPH_JSON.dump_json(self.graph, by_alias=True).decode(),
             TRAINING_KEY: json.dumps(self.training),
         }
         # safetensors copies memory as it lies, so a channels-last array would be scrambled.

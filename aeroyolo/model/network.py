@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from aeroyolo.ir.card import BOX_FIELDS, OBJECTNESS, ModelCard
+from aeroyolo.ir.graph import Graph, Layer
 from aeroyolo.launch import local_rank
 from aeroyolo.model.checkpoint import NORM_EPSILON, Checkpoint
-from aeroyolo.model.graph import Graph, Layer
-from aeroyolo.runtime.card import BOX_FIELDS, OBJECTNESS, ModelCard
 
 NORM_MOMENTUM = 0.03
 
@@ -122,7 +122,7 @@ def new_network(
             assert conv.bias is not None
             # Start from the priors: about 8 objects in a 640-pixel frame, all classes alike.
             bias = conv.bias.detach().view(-1, BOX_FIELDS + len(card.classes))
-            bias[:, OBJECTNESS] += math.log(8 / (640 / layer.reduction) ** 2)
+            bias[:, OBJECTNESS] += math.log(8 / (640 / layer.output_stride) ** 2)
             bias[:, BOX_FIELDS:] += math.log(0.6 / (len(card.classes) - 0.99))
         return conv
 

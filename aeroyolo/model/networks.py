@@ -8,10 +8,10 @@ from typing import cast
 from aeroyolo import defaults
 from aeroyolo.errors import unknown
 from aeroyolo.files import PathLike
-from aeroyolo.model.graph import Activation, Graph, Layer
+from aeroyolo.ir.card import BOX_FIELDS, ModelCard, SizeLike, parse_size
+from aeroyolo.ir.graph import Activation, Graph, Layer
 from aeroyolo.model.scope import Scope
 from aeroyolo.model.tables import CHANGES, FAMILIES, Cat, Family, with_changes
-from aeroyolo.runtime.card import BOX_FIELDS, ModelCard, SizeLike, parse_size
 
 ACTIVATIONS = ("relu", "silu")
 DEFAULT_ANCHORS = {
@@ -74,9 +74,9 @@ def build_network(
             x = row.block(row_scope, x, channels, max(1, round(row.repeats * depth)))
         outputs.append(x)
     for x in (outputs[index] for index in family.head_rows):
-        scope.head(x, len(DEFAULT_ANCHORS[x.reduction]) * (BOX_FIELDS + len(classes)))
+        scope.head(x, len(DEFAULT_ANCHORS[x.output_stride]) * (BOX_FIELDS + len(classes)))
     graph = Graph(tuple(scope.layers))
-    strides = tuple(head.reduction for head in graph.heads)
+    strides = tuple(head.output_stride for head in graph.heads)
     card = ModelCard(
         network=name.lower(),
         classes=tuple(classes),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from aeroyolo.model.graph import Activation, Layer, Op
+from aeroyolo.ir.graph import Activation, Layer, Op
 
 
 @dataclass(frozen=True)
@@ -19,21 +19,27 @@ class Scope:
 
     def emit(self, name: str, op: Op, inputs: list[Layer], **fields: Any) -> Layer:
         if inputs:
-            reduction = max(x.reduction for x in inputs)
-            fields = {"channels": inputs[0].channels, "reduction": reduction} | fields
+            output_stride = max(x.output_stride for x in inputs)
+            fields = {"channels": inputs[0].channels, "output_stride": output_stride} | fields
         layer = Layer(self.prefix + name, op, tuple(x.name for x in inputs), **fields)
         self.layers.append(layer)
         return layer
 
     def image(self) -> Layer:
-        return self.emit("image", "input", [], channels=3, reduction=1)
+        return self.emit("image", "input", [], channels=3, output_stride=1)
 
     def conv(self, name: str, x: Layer, channels: int, kernel: int = 1, **fields: Any) -> Layer:
         fields = {"stride": 1, "dilation": 1, "activation": self.activation} | fields
         fields.setdefault("padding", fields["dilation"] * ((kernel - 1) // 2))
-        reduction = x.reduction * fields["stride"]
+        output_stride = x.output_stride * fields["stride"]
         return self.emit(
-            name, "conv", [x], channels=channels, reduction=reduction, kernel=kernel, **fields
+            name,
+            "conv",
+            [x],
+            channels=channels,
+            output_stride=output_stride,
+            kernel=kernel,
+            **fields,
         )
 
     def depthwise(self, name: str, x: Layer, kernel: int, **fields: Any) -> Layer:
@@ -45,4 +51,4 @@ class Scope:
         return self.emit("cat", "concat", inputs, channels=sum(x.channels for x in inputs))
 
     def head(self, x: Layer, channels: int) -> Layer:
-        return self.emit(f"head{x.reduction}", "head", [x], channels=channels, norm=False)
+        return self.emit(f"head{x.output_stride}", "head", [x], channels=channels, norm=False)

@@ -8,11 +8,11 @@ import numpy as np
 
 from aeroyolo import defaults
 from aeroyolo.errors import UserError
+from aeroyolo.ir.card import BOX_FIELDS, ModelCard, SizeLike
+from aeroyolo.ir.class_names import is_unnamed, match_classes
+from aeroyolo.ir.graph import Graph, Layer
 from aeroyolo.model.checkpoint import Checkpoint
-from aeroyolo.model.graph import Graph, Layer
 from aeroyolo.model.networks import NETWORKS, build_network, parse_activation
-from aeroyolo.runtime.card import BOX_FIELDS, ModelCard, SizeLike
-from aeroyolo.runtime.class_names import is_unnamed, match_classes
 
 ROW = re.compile(r"^l(\d+)_")
 
@@ -111,7 +111,7 @@ def take_over(start: Start, source: Checkpoint) -> Start:
     twins: dict[str, Layer] = {}
 
     def form(owner: Graph, layer: Layer) -> tuple[object, ...]:
-        return owner.weight_shape(layer), layer.reduction, layer.dilation
+        return owner.weight_shape(layer), layer.output_stride, layer.dilation
 
     hidden = [layer for layer in graph if layer.op == "conv"]
     for offset in (0, shift, -1, 1):
@@ -130,7 +130,7 @@ def take_over(start: Start, source: Checkpoint) -> Start:
         twin, feeder = offered.get(head.name), twins.get(head.inputs[0])
         if labels is None or twin is None or feeder is None or twin.inputs != (feeder.name,):
             continue
-        own = source.card.anchors[source.card.strides.index(head.reduction)]
+        own = source.card.anchors[source.card.strides.index(head.output_stride)]
         if len(own) == len(anchors[index]):
             anchors[index], twins[head.name] = own, twin
             fields = [*range(BOX_FIELDS), *(BOX_FIELDS + label for label in labels)]

@@ -14,17 +14,17 @@ import numpy as np
 
 from aeroyolo import defaults
 from aeroyolo.errors import UserError
+from aeroyolo.ir.card import BOX_FIELDS, MAX_SIDE, ModelCard
+from aeroyolo.ir.class_names import MAX_CLASSES, distinct_names
+from aeroyolo.ir.graph import Graph, Layer
+from aeroyolo.ir.validation import MAX_LAYERS
 from aeroyolo.model.blocks import up
 from aeroyolo.model.checkpoint import NORM_EPSILON, Checkpoint, checked
-from aeroyolo.model.graph import Graph, Layer
 from aeroyolo.model.pyramids import pooled
 from aeroyolo.model.scope import Scope
-from aeroyolo.model.soundness import MAX_LAYERS
 from aeroyolo.model.torch_file import DAMAGE, Record, TorchFile
 from aeroyolo.progress import say
-from aeroyolo.runtime.card import BOX_FIELDS, MAX_SIDE, ModelCard
-from aeroyolo.runtime.class_names import MAX_CLASSES, distinct_names
-from aeroyolo.runtime.stored import first_fault
+from aeroyolo.stored import first_fault
 
 ACTIVATIONS = {"SiLU": "silu", "ReLU": "relu", "Identity": "none"}
 
@@ -84,7 +84,7 @@ class _Importer:
             anchors=tuple(anchors.values()),
         )
         multiple = card.size_multiple
-        if any(multiple % layer.reduction for layer in scope.layers):
+        if any(multiple % layer.output_stride for layer in scope.layers):
             raise _Lacking(f"a layer whose stride does not divide {multiple}")
         side = (root.get("opt") or {}).get("imgsz")  # saved since v6.2
         side = side if isinstance(side, int) and 0 < side <= MAX_SIDE else defaults.SIZE
@@ -99,12 +99,12 @@ class _Importer:
         in_cells = self.file.array(detect["_buffers"]["anchors"])
         levels = zip(inputs, convs["_modules"].values(), in_cells, strict=True)
         anchors = {}
-        for x, conv, sizes in sorted(levels, key=lambda level: level[0].reduction):
-            if x.reduction in anchors:
-                raise _Lacking(f"a second head at stride {x.reduction}")
+        for x, conv, sizes in sorted(levels, key=lambda level: level[0].output_stride):
+            if x.output_stride in anchors:
+                raise _Lacking(f"a second head at stride {x.output_stride}")
             head = scope.head(x, len(sizes) * (BOX_FIELDS + classes))
             self._store(head, x, self._parameters(conv))
-            anchors[x.reduction] = (sizes * x.reduction).tolist()
+            anchors[x.output_stride] = (sizes * x.output_stride).tolist()
         return anchors
 
     def module(self, scope: Scope, module: Record, *inputs: Layer) -> Layer:
@@ -177,12 +177,12 @@ class _Importer:
         return self.conv(scope, out, y, "out")
 
     def concat(self, scope: Scope, module: Record, *inputs: Layer) -> Layer:
-        if module["d"] != 1 or module["_parameters"] or len({x.reduction for x in inputs}) > 1:
+        if module["d"] != 1 or module["_parameters"] or len({x.output_stride for x in inputs}) > 1:
             raise _Lacking("a Concat that does more than join channels")
         return scope.concat(list(inputs))
 
     def upsample(self, scope: Scope, module: Record, x: Layer) -> Layer:
-        if (module["mode"], module["scale_factor"]) != ("nearest", 2) or x.reduction < 2:
+        if (module["mode"], module["scale_factor"]) != ("nearest", 2) or x.output_stride < 2:
             raise _Lacking(f"a {module['mode']} Upsample by {module['scale_factor']}")
         return up(scope, x)
 

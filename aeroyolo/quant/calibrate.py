@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aeroyolo.export.integer_graph import ACTIVATION_MAX, IMAGE_SCALE
-from aeroyolo.model.graph import Layer
+from aeroyolo.ir.graph import Layer
+from aeroyolo.ir.integer_graph import ACTIVATION_MAX, IMAGE_SCALE
 from aeroyolo.model.network import Network
 from aeroyolo.quant.scales import tied_groups
 

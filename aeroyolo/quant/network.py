@@ -11,9 +11,9 @@ from brevitas.nn import QuantConv2d, QuantIdentity
 from brevitas.quant import Int8ActPerTensorFloat, Int8WeightPerChannelFloat
 from torch import Tensor, nn
 
-from aeroyolo.export.integer_graph import weight_limit
+from aeroyolo.ir.graph import Layer
+from aeroyolo.ir.integer_graph import weight_limit
 from aeroyolo.model.checkpoint import Checkpoint
-from aeroyolo.model.graph import Layer
 from aeroyolo.model.network import Network, activate, folded_conv
 from aeroyolo.quant.rounding import Levels, RoundActivation, RoundWeight
 

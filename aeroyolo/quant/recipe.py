@@ -16,10 +16,10 @@ from aeroyolo.quant.network import QuantNetwork
 from aeroyolo.quant.weights import weight_scales
 from aeroyolo.train.batches import Batch
 from aeroyolo.train.crops import CropSampler, wide_batches
+from aeroyolo.train.cuda_graphs import Function, Replayed
 from aeroyolo.train.distil import distillation_loss
 from aeroyolo.train.loop import Method, fit
 from aeroyolo.train.ranks import lead
-from aeroyolo.train.replay import Function, Replayed
 from aeroyolo.train.run import Run
 from aeroyolo.train.state import Position
 

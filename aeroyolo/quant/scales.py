@@ -1,6 +1,6 @@
 """Which tensors must share one scale."""
 
-from aeroyolo.model.graph import Graph
+from aeroyolo.ir.graph import Graph
 
 
 def tied_groups(graph: Graph) -> list[list[str]]:

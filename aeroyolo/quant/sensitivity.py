@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aeroyolo.export.integer_graph import weight_limit
+from aeroyolo.ir.graph import WEIGHT_BITS, Layer
+from aeroyolo.ir.integer_graph import weight_limit
 from aeroyolo.model.checkpoint import Checkpoint
-from aeroyolo.model.graph import WEIGHT_BITS, Layer
 from aeroyolo.model.network import Network, best_device, folded_network, to_input
 from aeroyolo.progress import track
 from aeroyolo.quant.rounding import Levels

@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from aeroyolo.errors import UserError
-from aeroyolo.export.integer_graph import weight_limit
 from aeroyolo.files import read_text
-from aeroyolo.model.graph import WEIGHT_BITS, Graph
-from aeroyolo.runtime.stored import first_fault
+from aeroyolo.ir.graph import WEIGHT_BITS, Graph
+from aeroyolo.ir.integer_graph import weight_limit
+from aeroyolo.stored import first_fault
 
 CLIP_SHARES = np.linspace(1.0, 0.3, 15, dtype=np.float32)  # of a channel's largest weight
 LEAST_PEAK = 1e-8  # keeps the scale of a channel of zeros above zero

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aeroyolo.runtime.card import BOX_FIELDS, OBJECTNESS, ModelCard
+from aeroyolo.ir.card import BOX_FIELDS, OBJECTNESS, ModelCard
 
 
 @dataclass(frozen=True)

@@ -11,17 +11,17 @@ import numpy as np
 from aeroyolo import defaults
 from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike
-from aeroyolo.runtime.ahead import map_ahead, until_failure
-from aeroyolo.runtime.card import SizeLike
+from aeroyolo.ir.card import SizeLike
 from aeroyolo.runtime.cores import count_decoders, opencv_threads
 from aeroyolo.runtime.decode import Detections
 from aeroyolo.runtime.images import as_pixels
 from aeroyolo.runtime.letterbox import Letterbox, letterbox
 from aeroyolo.runtime.nms import suppress, suppress_each_class
 from aeroyolo.runtime.prediction import Prediction
+from aeroyolo.runtime.prefetch import map_ahead, until_failure
 from aeroyolo.runtime.runner import RunOptions, open_runner
-from aeroyolo.runtime.seams import VIEW_CONF, merge
 from aeroyolo.runtime.sources import Picture, Source, SourceLike
+from aeroyolo.runtime.tile_merging import VIEW_CONF, merge
 from aeroyolo.runtime.tiles import Tiling
 from aeroyolo.runtime.views import Views, make_views
 

@@ -11,7 +11,7 @@ import simplejpeg
 from PIL import ExifTags, Image, JpegImagePlugin
 
 from aeroyolo.errors import UserError
-from aeroyolo.runtime.card import Size
+from aeroyolo.ir.card import Size
 from aeroyolo.runtime.letterbox import fitted_size, resize
 
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}

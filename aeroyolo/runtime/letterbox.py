@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from aeroyolo.runtime.card import Preprocessing, Size
+from aeroyolo.ir.card import Preprocessing, Size
 
 PAD_VALUE = Preprocessing().pad_value
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from aeroyolo.runtime.card import Size
+from aeroyolo.ir.card import Size
 from aeroyolo.runtime.decode import Detections
 from aeroyolo.runtime.sources import Picture
 from aeroyolo.runtime.video import Video

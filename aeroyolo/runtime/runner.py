@@ -11,7 +11,7 @@ import numpy as np
 
 from aeroyolo.errors import UserError, unknown
 from aeroyolo.files import PathLike
-from aeroyolo.runtime.card import ModelCard, SizeLike
+from aeroyolo.ir.card import ModelCard, SizeLike
 from aeroyolo.runtime.decode import Detections, decode
 from aeroyolo.runtime.starters import locate
 
@@ -74,7 +74,7 @@ class Runner(ABC):
 # Each module has `open_runner(path, options)` and is imported on first use.
 BACKENDS = {
     "torch": "aeroyolo.quant.runner",
-    "onnxruntime": "aeroyolo.export.runner",
+    "onnxruntime": "aeroyolo.cpu.runner",
     "reference": "aeroyolo.export.reference_runner",
     "board": "aeroyolo.fpga.board.runner",
     "tensorrt": "aeroyolo.jetson.runner",

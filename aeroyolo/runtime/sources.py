@@ -10,9 +10,9 @@ import numpy as np
 
 from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike
+from aeroyolo.ir.card import Size
 from aeroyolo.progress import say
 from aeroyolo.runtime.addresses import Address, as_address, public_name
-from aeroyolo.runtime.card import Size
 from aeroyolo.runtime.images import IMAGE_SUFFIXES, Pixels, as_pixels, list_files, read_pixels
 from aeroyolo.runtime.video import VIDEO_SUFFIXES, Video, read_video, video_name
 

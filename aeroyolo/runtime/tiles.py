@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 
 from aeroyolo.errors import UserError
-from aeroyolo.runtime.card import Size
+from aeroyolo.ir.card import Size
 from aeroyolo.runtime.letterbox import Letterbox
 
 LEAST_ZOOM, MOST_ZOOM = 0.05, 4.0

@@ -13,7 +13,7 @@ import numpy as np
 from aeroyolo.errors import UserError
 from aeroyolo.progress import say
 from aeroyolo.runtime.addresses import Address, public_name
-from aeroyolo.runtime.ahead import newest
+from aeroyolo.runtime.prefetch import newest
 
 VIDEO_SUFFIXES = {
     *(".avi", ".flv", ".h264", ".h265", ".m2ts", ".m4v", ".mjpeg", ".mkv", ".mov", ".mp4"),

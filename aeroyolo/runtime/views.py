@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aeroyolo.runtime.card import Size
+from aeroyolo.ir.card import Size
 from aeroyolo.runtime.decode import Detections
 from aeroyolo.runtime.letterbox import Letterbox
 from aeroyolo.runtime.prediction import Prediction

@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 import numpy as np
 
 from aeroyolo.data.dataset import Sample
-from aeroyolo.runtime.card import ModelCard, Size
+from aeroyolo.ir.card import ModelCard, Size
 from aeroyolo.runtime.letterbox import fitted_size
 
 CELLS_PER_OBJECT = 4  # a head takes objects up to this many of its cells across

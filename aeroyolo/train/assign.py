@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aeroyolo.runtime.card import ModelCard
+from aeroyolo.ir.card import ModelCard
 from aeroyolo.train.batches import Batch
 
 Shape = tuple[int, int, int, int]  # of a head: images, rows, columns, anchors

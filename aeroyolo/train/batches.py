@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from aeroyolo.data.dataset import Sample
-from aeroyolo.runtime.card import Size
+from aeroyolo.ir.card import Size
 from aeroyolo.runtime.images import read_image
 from aeroyolo.runtime.letterbox import PAD_VALUE, fitted_size, resize
 

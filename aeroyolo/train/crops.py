@@ -13,9 +13,9 @@ import numpy as np
 from aeroyolo import defaults
 from aeroyolo.data.dataset import Sample
 from aeroyolo.errors import UserError
+from aeroyolo.ir.card import ModelCard
 from aeroyolo.launch import world_size
 from aeroyolo.model.network import best_device
-from aeroyolo.runtime.card import ModelCard
 from aeroyolo.train.anchors import box_sizes
 from aeroyolo.train.batches import Batch, Picture, Pieces, Sampler, assemble
 from aeroyolo.train.loader import worker_count

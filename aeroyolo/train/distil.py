@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from aeroyolo.runtime.card import BOX_FIELDS, OBJECTNESS, ModelCard
+from aeroyolo.ir.card import BOX_FIELDS, OBJECTNESS, ModelCard
 
 LEAST_OBJECTNESS = 0.005  # below this a cell's box and class reach no result
 BOX_GAIN = 10.0

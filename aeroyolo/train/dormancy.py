@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from aeroyolo.ir.graph import Layer
 from aeroyolo.launch import world_size
-from aeroyolo.model.graph import Layer
 from aeroyolo.model.network import Network
 from aeroyolo.train.batches import Sampler
 from aeroyolo.train.budget import Budget
@@ -26,7 +26,7 @@ WAKING_GAIN = 0.1
 
 
 def is_deep(layer: Layer) -> bool:
-    return layer.reduction >= DEEP_STRIDE
+    return layer.output_stride >= DEEP_STRIDE
 
 
 def suits(sampler: Sampler, budget: Budget, device: torch.device) -> bool:
@@ -57,7 +57,7 @@ def head_inputs(network: Network, images: Tensor, dormant: bool) -> list[Tensor]
     dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else images.dtype
 
     def apply(layer: Layer, inputs: Sequence[Any]) -> Any:
-        if dormant and (is_deep(layer) or (not layer.reduction and inputs[0] is None)):
+        if dormant and (is_deep(layer) or (not layer.output_stride and inputs[0] is None)):
             return None
         if inputs[0] is None:
             shape = layer.shape((images.shape[3], images.shape[2]))

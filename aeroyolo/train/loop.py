@@ -18,7 +18,7 @@ from aeroyolo.model.network import Network
 from aeroyolo.progress import clock, progress, say
 from aeroyolo.train.allocator import keep_freed_memory
 from aeroyolo.train.batches import Batch, Sampler
-from aeroyolo.train.keeper import Keeper, MakeCheckpoint
+from aeroyolo.train.callbacks import Keeper, MakeCheckpoint
 from aeroyolo.train.loader import load_batches, worker_count
 from aeroyolo.train.ranks import lead, mean_over_ranks, synchronised
 from aeroyolo.train.run import Run

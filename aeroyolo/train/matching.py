@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 from torch.nn.functional import linear, one_hot
 
-from aeroyolo.runtime.card import BOX_FIELDS, OBJECTNESS, ModelCard
+from aeroyolo.ir.card import BOX_FIELDS, OBJECTNESS, ModelCard
 from aeroyolo.train.assign import assign, counted_cells
 from aeroyolo.train.batches import Batch
 

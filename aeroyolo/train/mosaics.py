@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from aeroyolo.data.dataset import Sample
-from aeroyolo.runtime.card import Size
+from aeroyolo.ir.card import Size
 from aeroyolo.train.batches import Batch, Picture, Pieces, Sampler, assemble
 
 ZOOM_RANGE = (0.5, 1.5)

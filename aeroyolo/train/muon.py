@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from aeroyolo.model.network import has_bfloat16
-from aeroyolo.train.replay import Replayed
+from aeroyolo.train.cuda_graphs import Replayed
 
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the quintic of Jordan and others' Muon
 ITERATIONS = 4

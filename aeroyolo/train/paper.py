@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from aeroyolo.data.dataset import Sample
+from aeroyolo.ir.card import ModelCard
 from aeroyolo.launch import world_size
 from aeroyolo.model.network import Network
 from aeroyolo.model.start import Start
-from aeroyolo.runtime.card import ModelCard
 from aeroyolo.train import anchors
 from aeroyolo.train.assign import mismatch
 from aeroyolo.train.iou import alpha_ciou

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from aeroyolo.data.dataset import Sample
-from aeroyolo.runtime.card import Size
+from aeroyolo.ir.card import Size
 from aeroyolo.runtime.letterbox import fitted_size
 from aeroyolo.train.batches import Picture
 

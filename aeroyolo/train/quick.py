@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from aeroyolo.data.dataset import Sample
+from aeroyolo.ir.card import ModelCard
 from aeroyolo.model.network import Network
 from aeroyolo.model.start import Start
-from aeroyolo.runtime.card import ModelCard
 from aeroyolo.train.anchors import fit_anchors as fit_anchors
 from aeroyolo.train.crops import CropSampler, batch_pixels
 from aeroyolo.train.dormancy import is_deep
@@ -20,7 +20,7 @@ from aeroyolo.train.matching import Matching
 from aeroyolo.train.muon import Muon
 from aeroyolo.train.run import Run
 from aeroyolo.train.state import Position
-from aeroyolo.train.takeover import with_standard_magnitudes
+from aeroyolo.train.weight_transfer import with_standard_magnitudes
 
 MAX_RATIO, RESCUE = 2.0, True
 RATE = 0.012

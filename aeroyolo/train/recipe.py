@@ -17,13 +17,13 @@ from aeroyolo.model.start import Start
 from aeroyolo.train import dormancy, paper, quick
 from aeroyolo.train.batches import Batch
 from aeroyolo.train.crops import wide_batches
+from aeroyolo.train.cuda_graphs import Replayed
 from aeroyolo.train.loop import fit
 from aeroyolo.train.matching import match
-from aeroyolo.train.replay import Replayed
 from aeroyolo.train.run import Run
 from aeroyolo.train.state import Position
-from aeroyolo.train.takeover import with_measured_norms
 from aeroyolo.train.teacher import Teacher
+from aeroyolo.train.weight_transfer import with_measured_norms
 
 # Each has `prepare`, `fit_anchors`, `method`, `loss`, and MAX_RATIO and RESCUE for `assign`.
 RECIPES: dict[str, ModuleType] = {"default": quick, "paper": paper}
@@ -38,7 +38,7 @@ def train_float(start: Start, dataset: Dataset, recipe_name: str, run: Run) -> C
     if not any(len(sample.labels) for sample in samples):
         raise UserError("The training split has no boxes.")
     graph = start.graph
-    kept = {head.reduction for head in graph.heads if head.name in start.taken}
+    kept = {head.output_stride for head in graph.heads if head.name in start.taken}
     card = recipe.fit_anchors(start.card, samples, kept)
     if start.source and LIFTED in start.source.training:
         start = with_measured_norms(start, wide_batches(samples, card, run.seed, NORM_BATCHES))

@@ -13,7 +13,7 @@ from torch.optim import Optimizer
 
 from aeroyolo.errors import UserError
 from aeroyolo.files import write_atomically
-from aeroyolo.runtime.stored import require_readable
+from aeroyolo.stored import require_readable
 
 FORMAT_VERSION = 1  # which a file that states none has
 

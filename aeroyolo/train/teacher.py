@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
+from aeroyolo.ir.graph import Layer
 from aeroyolo.model.checkpoint import Checkpoint
-from aeroyolo.model.graph import Layer
 from aeroyolo.model.network import Network, activate, folded_network
 from aeroyolo.train.distil import distillation_loss
 

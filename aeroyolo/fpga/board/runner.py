@@ -18,8 +18,8 @@ from aeroyolo.fpga.folder import Folder, open_folder
 from aeroyolo.fpga.kernel import MOST_SLOTS
 from aeroyolo.fpga.shells import AlveoShell
 from aeroyolo.fpga.vendor.bitstream import NoBitstream, find_bitstream
-from aeroyolo.runtime.ahead import ahead
-from aeroyolo.runtime.card import ModelCard
+from aeroyolo.ir.card import ModelCard
+from aeroyolo.runtime.prefetch import ahead
 from aeroyolo.runtime.runner import Runner, RunOptions
 
 HOST_SLOTS = 2  # beside those in the pipeline: one being filled, and one being read

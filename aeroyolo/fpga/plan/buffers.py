@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from aeroyolo.fpga.kernel import BEAT_BYTES, BURST_BYTES
+from aeroyolo.fpga.plan.cycle_model import pace, spare_pixels
 from aeroyolo.fpga.plan.memory import DMA_BITS, DMA_WORDS, Memory, dram_word_bytes
-from aeroyolo.fpga.plan.pace import pace, spare_pixels
 from aeroyolo.fpga.plan.schedule import Wait
 from aeroyolo.fpga.plan.shapes import Folding, Shape
 

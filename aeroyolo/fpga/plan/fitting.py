@@ -10,7 +10,7 @@ from aeroyolo.fpga.plan.limits import DEFAULT_DSP_SHARE, Limits
 from aeroyolo.fpga.plan.plan import Plan
 from aeroyolo.fpga.plan.planner import Losses, Planner
 from aeroyolo.fpga.plan.shapes import Shape, with_bits
-from aeroyolo.model.graph import WEIGHT_BITS
+from aeroyolo.ir.graph import WEIGHT_BITS
 
 Shapes = Mapping[str, Shape]
 

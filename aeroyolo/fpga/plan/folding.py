@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cache
 
 from aeroyolo.export.requant import WIDE_PORT
-from aeroyolo.fpga.plan.pace import pace, repacking
+from aeroyolo.fpga.plan.cycle_model import pace, repacking
 from aeroyolo.fpga.plan.shapes import Folding, Shape
 
 # Beside the cheapest foldings, those with up to this many times the products: a wider word of

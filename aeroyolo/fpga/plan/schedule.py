@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from aeroyolo.defaults import DRAM_LATENCY
-from aeroyolo.fpga.plan.pace import Pace, pace, spare_pixels
+from aeroyolo.fpga.plan.cycle_model import Pace, pace, spare_pixels
 from aeroyolo.fpga.plan.shapes import Folding, Shape
 
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from aeroyolo.export.integer_graph import ACTIVATION_MAX, IntegerGraph
 from aeroyolo.export.requant import HEAD_BITS, WIDE_PORT, constant_bits, requantisers
-from aeroyolo.model.graph import WEIGHT_BITS, Graph, Layer
-from aeroyolo.runtime.card import Size
+from aeroyolo.ir.card import Size
+from aeroyolo.ir.graph import WEIGHT_BITS, Graph, Layer
+from aeroyolo.ir.integer_graph import ACTIVATION_MAX, IntegerGraph
 
 LONGEST_SHIFT_BITS = 5
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from aeroyolo.fpga.plan.cost import CHIP_RESOURCES, Cost, whole
+from aeroyolo.fpga.plan.cycle_model import pace
 from aeroyolo.fpga.plan.memory import BLOCK_BYTES, KINDS, Memory
-from aeroyolo.fpga.plan.pace import pace
 from aeroyolo.fpga.plan.plan import Plan
 from aeroyolo.fpga.plan.planner import Planner
 from aeroyolo.fpga.plan.schedule import latency_cycles
 from aeroyolo.fpga.plan.shapes import with_bits
-from aeroyolo.runtime.card import ModelCard
+from aeroyolo.ir.card import ModelCard
 
 SLOWDOWNS = (1.5, 2, 4)
 

@@ -8,7 +8,7 @@ from aeroyolo.fpga.convert import Dataflow
 from aeroyolo.fpga.kernel import BURST_BYTES, Port, PortRole, Register
 from aeroyolo.fpga.plan.plan import Plan
 from aeroyolo.fpga.probes import Part
-from aeroyolo.model.graph import Layer
+from aeroyolo.ir.graph import Layer
 
 
 @dataclass(frozen=True)

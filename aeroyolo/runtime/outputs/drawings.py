@@ -10,7 +10,7 @@ import numpy as np
 
 from aeroyolo.errors import UserError
 from aeroyolo.files import replacing, write_atomically
-from aeroyolo.runtime.card import Size
+from aeroyolo.ir.card import Size
 from aeroyolo.runtime.draw import draw
 from aeroyolo.runtime.images import encode_jpeg
 from aeroyolo.runtime.letterbox import resize

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 from aeroyolo.errors import UserError
-from aeroyolo.runtime.class_names import MAX_CLASSES
-from aeroyolo.runtime.stored import parse_stored
+from aeroyolo.ir.class_names import MAX_CLASSES
+from aeroyolo.stored import parse_stored
 
 FORMAT_VERSION = 1
 CARD_KEY = "aeroyolo.card"

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aeroyolo.model.graph import Graph, Layer
-from aeroyolo.runtime.card import Size
+from aeroyolo.ir.card import Size
+from aeroyolo.ir.graph import Graph, Layer
 
 PIXELS = 4
 CHANNELS = 3 * PIXELS

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from aeroyolo.errors import UserError
-from aeroyolo.export.integer_graph import IntegerGraph
 from aeroyolo.export.reference import IntegerReference
 from aeroyolo.fpga.driver import Accelerator
 from aeroyolo.fpga.folder import Folder
 from aeroyolo.fpga.kernel import MOST_SLOTS
 from aeroyolo.fpga.sim.device import SimulatedDevice
 from aeroyolo.fpga.sim.digest import extend_digest
+from aeroyolo.ir.integer_graph import IntegerGraph
 from aeroyolo.progress import progress, say
 
 SPARE_SLOTS = 4  # so that the host never keeps the pipeline waiting

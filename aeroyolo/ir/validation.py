@@ -8,8 +8,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from aeroyolo.model.graph import Graph, Layer
-from aeroyolo.runtime.card import BOX_FIELDS, ModelCard
+from aeroyolo.ir.card import BOX_FIELDS, ModelCard
+from aeroyolo.ir.graph import Graph, Layer
 
 MAX_LAYERS = 5000
 MAX_CHANNELS = 200_000  # a head of the most classes has 30,015
@@ -35,14 +35,14 @@ def check_graph(graph: Graph, card: ModelCard) -> None:
             )
         inputs = [earlier[name] for name in layer.inputs if name in earlier]
         in_order = len(inputs) == len(layer.inputs) and (layer.op == "input") == (not earlier)
-        if not in_order or (layer.channels, layer.reduction) != _output_form(layer, inputs):
+        if not in_order or (layer.channels, layer.output_stride) != _output_form(layer, inputs):
             raise ValueError(f"{layer.name} does not fit the layers that it reads")
-        if layer.reduction and card.size_multiple % layer.reduction:
+        if layer.output_stride and card.size_multiple % layer.output_stride:
             raise ValueError(f"the stride of {layer.name} does not divide {card.size_multiple}")
         if not 0 < layer.gain < np.inf:
             raise ValueError(f"{layer.name} has a gain of {layer.gain}")
         earlier[layer.name] = layer
-    check_heads([(head.reduction, head.channels) for head in graph.heads], card)
+    check_heads([(head.output_stride, head.channels) for head in graph.heads], card)
 
 
 def check_heads(heads: list[tuple[int, int]], card: ModelCard) -> None:
@@ -84,22 +84,24 @@ def _has_plain_window(layer: Layer) -> bool:
 
 
 def _output_form(layer: Layer, inputs: list[Layer]) -> tuple[int, int] | None:
-    """The channels and the reduction that it makes of these inputs, if it can read them."""
+    """The channels and the output stride that it makes of these inputs, if it can read them."""
     if any(x.op == "head" for x in inputs):
         return None
     match layer.op, inputs:
         case "input", []:
             return 3, 1
         case "conv" | "head", [x]:
-            return x.channels if layer.depthwise else layer.channels, x.reduction * layer.stride
-        case "add", [x, y] if (x.channels, x.reduction) == (y.channels, y.reduction):
-            return x.channels, x.reduction
-        case "concat", [*_, last] if all(x.reduction in (0, last.reduction) for x in inputs):
-            return sum(x.channels for x in inputs), last.reduction
+            return x.channels if layer.depthwise else layer.channels, x.output_stride * layer.stride
+        case "add", [x, y] if (x.channels, x.output_stride) == (y.channels, y.output_stride):
+            return x.channels, x.output_stride
+        case "concat", [*_, last] if all(
+            x.output_stride in (0, last.output_stride) for x in inputs
+        ):
+            return sum(x.channels for x in inputs), last.output_stride
         case "pool", [x]:
-            return x.channels, x.reduction
-        case "upsample", [x] if x.reduction and x.reduction % 2 == 0:
-            return x.channels, x.reduction // 2
+            return x.channels, x.output_stride
+        case "upsample", [x] if x.output_stride and x.output_stride % 2 == 0:
+            return x.channels, x.output_stride // 2
         case "mean", [x]:
             return x.channels, 0
     return None

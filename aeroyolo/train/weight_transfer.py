@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from aeroyolo.ir.graph import NORM_PARTS, Layer
 from aeroyolo.model.checkpoint import NORM_EPSILON
-from aeroyolo.model.graph import NORM_PARTS, Layer
 from aeroyolo.model.network import activate, best_device, folded_network, to_input
 from aeroyolo.model.start import Start, take_over
 

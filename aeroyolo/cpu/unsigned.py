@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper
 
-from aeroyolo.export.integer_graph import ACTIVATION_MAX, IntegerGraph
+from aeroyolo.cpu.stem import find_stem
+from aeroyolo.cpu.windows import products_saturate, window_cells
 from aeroyolo.export.onnx_builder import INPUT_NAME, OnnxBuilder, Port
-from aeroyolo.export.stem import find_stem
-from aeroyolo.export.windows import products_saturate, window_cells
-from aeroyolo.model.graph import Layer
-from aeroyolo.runtime.card import BOX_FIELDS, OBJECTNESS
+from aeroyolo.ir.card import BOX_FIELDS, OBJECTNESS
+from aeroyolo.ir.graph import Layer
+from aeroyolo.ir.integer_graph import ACTIVATION_MAX, IntegerGraph
 from aeroyolo.runtime.decode import least_logit
 
 MICROSOFT = "com.microsoft"

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
-from aeroyolo.runtime.card import Size
+from pydantic import Field
+
+from aeroyolo.ir.card import Size
 
 Op = Literal["input", "conv", "head", "add", "concat", "pool", "upsample", "mean"]
 Activation = Literal["none", "relu", "silu"]
@@ -27,7 +29,8 @@ class Layer:
     op: Op
     inputs: tuple[str, ...]
     channels: int
-    reduction: int  # input pixels per cell of the output, along one side; 0 for one cell in all
+    # Input pixels per cell of the output, along one side; 0 for one cell in all.
+    output_stride: Annotated[int, Field(alias="reduction")]  # its key in checkpoints
     kernel: int = 1
     stride: int = 1
     padding: int = 0
@@ -61,9 +64,9 @@ class Layer:
 
     def shape(self, size: Size) -> tuple[int, int, int]:
         """The output's (rows, columns, channels) for an input of (width, height)."""
-        if not self.reduction:
+        if not self.output_stride:
             return 1, 1, self.channels
-        return size[1] // self.reduction, size[0] // self.reduction, self.channels
+        return size[1] // self.output_stride, size[0] // self.output_stride, self.channels
 
     def weight_shape(self, source: "Layer") -> tuple[int, int, int, int]:
         return self.channels, 1 if self.depthwise else source.channels, self.kernel, self.kernel

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from aeroyolo.model.graph import WEIGHT_BITS, Graph, Layer
-from aeroyolo.runtime.card import ModelCard, SizeLike
+from aeroyolo.ir.card import ModelCard, SizeLike
+from aeroyolo.ir.graph import WEIGHT_BITS, Graph, Layer
 
 ACTIVATION_MAX = 127
 IMAGE_SCALE = np.float32(1 / ACTIVATION_MAX)

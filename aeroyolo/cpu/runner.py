@@ -10,14 +10,14 @@ import numpy as np
 import onnx
 from onnxruntime import InferenceSession
 
-from aeroyolo.export.integer_graph import IntegerGraph
+from aeroyolo.cpu.unsigned import UnsignedBuilder
 from aeroyolo.export.load import load_model
 from aeroyolo.export.onnx_builder import INPUT_NAME
-from aeroyolo.export.unsigned import UnsignedBuilder
+from aeroyolo.ir.card import ModelCard
+from aeroyolo.ir.integer_graph import IntegerGraph
 from aeroyolo.launch import usable_cores
-from aeroyolo.runtime.ahead import map_ahead
-from aeroyolo.runtime.card import ModelCard
 from aeroyolo.runtime.decode import Detections, decode
+from aeroyolo.runtime.prefetch import map_ahead
 from aeroyolo.runtime.runner import Runner, RunOptions
 from aeroyolo.runtime.session import cpu_session
 

@@ -1,0 +1,1 @@
+"""What every stage and target shares: the graph, the integer graph, the card and their checks."""
