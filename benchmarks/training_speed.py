@@ -37,7 +37,7 @@ from aeroyolo.quant.network import QuantNetwork
 from aeroyolo.quant.recipe import calibrated
 from aeroyolo.quant.weights import layer_bits
 from aeroyolo.runtime.starters import locate
-from aeroyolo.train import loop
+from aeroyolo.train import cuda_graphs, loop
 from aeroyolo.train.allocator import keep_freed_memory
 from aeroyolo.train.batches import Batch
 from aeroyolo.train.crops import BATCH_PIXELS, CropSampler
@@ -139,7 +139,7 @@ def gpu(dataset: Dataset, venv: Path) -> bool:
     }
     rows = []
     for name, job in jobs.items():
-        with mock.patch.object(replay, "can_replay", lambda x: False):
+        with mock.patch.object(cuda_graphs, "can_replay", lambda x: False):
             singly, _ = _pace(job, dataset)
         rows.append((name, singly, *_pace(job, dataset)))
     heading = (torch.cuda.get_device_name(), "frames/s singly", "replayed", "GPU busy, %")

@@ -5,10 +5,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from synthetic import tiny_graph, tiny_plan
 
 from aeroyolo import api
 from aeroyolo.data.scenes import SCENE_SIZE, write_scenes
+from tests.support.synthetic import tiny_graph, tiny_plan
 
 # The fixtures' step counts, and weights that are equal bit for bit, hold on the CPU.
 GIVEN_ENVIRONMENT = dict(os.environ)

@@ -1,0 +1,1 @@
+"""The step cache, and what `train`, `quantize` and `deploy` decide."""
