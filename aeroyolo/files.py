@@ -1,17 +1,23 @@
-"""Bounded reads, atomic writes and content hashes."""
+"""Bounded reads, atomic writes, folder locks and content hashes."""
 
+import fcntl
 import hashlib
+import itertools
 import json
 import os
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from aeroyolo.errors import UserError
+from aeroyolo.launch import rank
 
 PathLike = str | os.PathLike[str]
+
+_locks: dict[int, int] = {}  # by the descriptor of each locked folder, the thread that holds it
 
 
 def require_file(path: Path, most_bytes: int) -> Path:
@@ -42,6 +48,66 @@ def writable_folder(path: PathLike) -> Path:
     require_writable(path)
     Path(path).mkdir(parents=True, exist_ok=True)
     return Path(path)
+
+
+@contextmanager
+def locked_folder(path: PathLike) -> Iterator[Path]:
+    """Make an output folder, and refuse any other run that wants it meanwhile.
+
+    The system holds the lock on the folder itself, so it needs no file, and ends with the process
+    however that dies. The holder may lock the folder again. Under torchrun, rank 0 alone holds it.
+    A folder that was made here and is still empty at the end is removed.
+    """
+    folder = Path(path)
+    if rank() != 0 or _is_locked_here(folder):
+        yield folder
+        return
+    made = list(itertools.takewhile(lambda x: not os.path.lexists(x), (folder, *folder.parents)))
+    descriptor = _lock(folder)
+    _locks[descriptor] = threading.get_ident()
+    try:
+        yield folder
+    finally:
+        if _locks.pop(descriptor, None):  # a forked child has let go already
+            with suppress(OSError):
+                for empty in made:
+                    empty.rmdir()
+            os.close(descriptor)
+
+
+def _lock(folder: Path) -> int:
+    while True:
+        descriptor = os.open(writable_folder(folder), os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            raise UserError(
+                f"Another run is writing to {folder}. Wait for it to end, or choose another -o."
+            ) from None
+        except OSError:  # a file system without locks must still be usable
+            return descriptor
+        if _is_open_as(folder, descriptor):
+            return descriptor
+        os.close(descriptor)  # its last holder has just removed it
+
+
+def _is_locked_here(folder: Path) -> bool:
+    own = [x for x, thread in _locks.copy().items() if thread == threading.get_ident()]
+    return any(_is_open_as(folder, descriptor) for descriptor in own)
+
+
+def _is_open_as(folder: Path, descriptor: int) -> bool:
+    return folder.is_dir() and os.path.samestat(folder.stat(), os.fstat(descriptor))
+
+
+def _let_go_in_child() -> None:
+    """A forked loader shares its parent's locks, and may outlive a parent that is killed."""
+    while _locks:
+        os.close(_locks.popitem()[0])
+
+
+os.register_at_fork(after_in_child=_let_go_in_child)
 
 
 def require_replaceable(path: Path, kind: str, *marks: bytes, within: int = 0) -> None:

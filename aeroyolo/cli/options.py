@@ -1,15 +1,30 @@
 """The options that several commands share."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
+
+from aeroyolo import defaults
+
+Command = TypeVar("Command", bound=Callable[..., None])
+Group = dict[str, tuple[Any, Any]]  # by keyword, the option's type and its default
 
 DATASET = "The dataset's folder, its data.yaml or a COCO .json file."
 RUNNABLE = "A checkpoint, a YOLOv5 .pt, an .onnx or .engine file, an FPGA folder or visdrone-n."
 
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Data = Annotated[Path, Option(help=DATASET)]
+Bands = Annotated[
+    str | None,
+    Option(help="The bands for red, green and blue, from 1, such as 4,3,2; or one for grey."),
+]
+MapClasses = Annotated[
+    str | None,
+    Option(help="Merge, rename or drop the dataset's classes: 'van=car,truck=car,bicycle='."),
+]
 OutFolder = Annotated[Path, Option("--out", "-o", help="The folder for the results.")]
 Size = Annotated[str | None, Option(help="The input size: 640, or 640x384 with the width first.")]
 Seed = Annotated[int, Option(help="Seeds the first weights and the batches.")]
@@ -47,3 +62,28 @@ Tiles = Annotated[
 Zoom = Annotated[
     float | None, Option(help="Tiles at this scale in place of 1; 0.5 runs a quarter as many.")
 ]
+
+DATA_OPTIONS: Group = {"bands": (Bands, None), "map_classes": (MapClasses, None)}
+FPGA_LIMITS: Group = {
+    "budget": (Budget, defaults.BUDGET),
+    "dsp": (Dsp, None),
+    "fps": (Fps, None),
+    "clock": (Clock, defaults.CLOCK_MHZ),
+    "on_chip": (OnChip, False),
+}
+
+
+def with_groups(*groups: Group) -> Callable[[Command], Command]:
+    """Give a command these options too, before its `--json`. They arrive in its `**keywords`."""
+
+    def add(command: Command) -> Command:
+        *own, json, _ = inspect.signature(command).parameters.values()
+        added = [
+            json.replace(name=name, annotation=kind, default=default)
+            for group in groups
+            for name, (kind, default) in group.items()
+        ]
+        vars(command)["__signature__"] = inspect.Signature([*own, *added, json])
+        return command
+
+    return add

@@ -7,6 +7,7 @@ from aeroyolo.cli import options, train
 from aeroyolo.cli.shell import run
 
 
+@options.with_groups(options.FPGA_LIMITS)
 def command(
     model: options.Trained,
     data: options.Data,
@@ -20,19 +21,14 @@ def command(
         str | None, Option(help="An FPGA board. QAT then trains ReLU, and the bits that fit it.")
     ] = None,
     size: options.Size = None,
-    budget: options.Budget = defaults.BUDGET,
-    dsp: options.Dsp = None,
-    fps: options.Fps = None,
-    clock: options.Clock = defaults.CLOCK_MHZ,
-    on_chip: options.OnChip = False,
     score: Annotated[bool, Option(help="Score each stage on validation images.")] = True,
     cache_gb: options.Cache = defaults.CACHE_GB,
     seed: options.Seed = 0,
     json: options.Json = False,
+    **limits: object,
 ) -> None:
     """Calibrate to INT8, then run quantisation-aware training. Resumable."""
     form = {"bits": bits, "board": board, "size": size}
-    limits = {"budget": budget, "dsp": dsp, "fps": fps, "clock": clock, "on_chip": on_chip}
     running = {
         "minutes": minutes,
         "epochs": epochs,

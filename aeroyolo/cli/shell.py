@@ -6,13 +6,14 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
 from aeroyolo.cli.interrupts import interruptible
 from aeroyolo.errors import UserError
 from aeroyolo.launch import rank
 
 Result = dict[str, Any]
+Shown = TypeVar("Shown")
 INTERRUPTED = 130
 NO_MEMORY = re.compile("allocate memory|out of memory|Insufficient memory|bad_alloc")
 
@@ -20,16 +21,16 @@ NO_MEMORY = re.compile("allocate memory|out of memory|Insufficient memory|bad_al
 def run(
     function: str,
     as_json: bool,
-    show: Callable[[Result], Iterable[str]],
+    show: Callable[[Shown], Iterable[str]],
     /,
     *args: Any,
     **kwargs: Any,
-) -> Result:
+) -> Shown:
     """Call a function of `aeroyolo.api`, imported only now so that `--help` stays quick."""
     try:
         # Whatever a library prints must not spoil the JSON.
         with interruptible(), redirect_stdout(sys.stderr):
-            result: Result = getattr(import_module("aeroyolo.api"), function)(*args, **kwargs)
+            result: Shown = getattr(import_module("aeroyolo.api"), function)(*args, **kwargs)
     except Exception as error:  # each library has its own class for a lack of memory
         if (message := _message(error)) is None:
             raise
