@@ -13,7 +13,7 @@ from aeroyolo.errors import UserError
 from aeroyolo.fpga.boards import BOARDS, find_board, parse_budget
 from aeroyolo.fpga.plan.cost import Cost
 from aeroyolo.fpga.plan.fitting import fit, likely_losses
-from aeroyolo.fpga.plan.limits import read_limits
+from aeroyolo.fpga.plan.limits import DoesNotFit, read_limits
 from aeroyolo.fpga.plan.memory import Memory
 from aeroyolo.fpga.plan.planner import Planner
 from aeroyolo.fpga.plan.schedule import latency_cycles, waits
@@ -183,7 +183,7 @@ def test_without_a_wanted_speed_nothing_faster_fits():
 )
 def test_a_refusal_says_what_is_over_and_each_way_out_fits(size, limits, cause, advice):
     ints = random_integer_graph("yolov5p", size)
-    with pytest.raises(UserError, match=cause) as error:
+    with pytest.raises(DoesNotFit, match=cause) as error:
         plan_for(ints, **{"board": "U250"} | limits)
     ways = str(error.value).split("These do fit:\n")[1]
     assert advice in ways

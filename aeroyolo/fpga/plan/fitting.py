@@ -4,9 +4,8 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
-from aeroyolo.errors import UserError
 from aeroyolo.fpga.boards import BOARDS
-from aeroyolo.fpga.plan.limits import DEFAULT_DSP_SHARE, Limits
+from aeroyolo.fpga.plan.limits import DEFAULT_DSP_SHARE, DoesNotFit, Limits
 from aeroyolo.fpga.plan.plan import Plan
 from aeroyolo.fpga.plan.planner import Losses, Planner
 from aeroyolo.fpga.plan.shapes import Shape, with_bits
@@ -34,7 +33,7 @@ def fit(shapes: Shapes, limits: Limits, losses: Callable[[], Losses] | None = No
     if plan is None and losses and (bits := _fewer_bits(shapes, limits, losses())):
         plan = Planner(with_bits(shapes, bits), limits).best()
     if plan is None:
-        raise UserError(_refusal(shapes, limits, may_lower=losses is not None))
+        raise DoesNotFit(_refusal(shapes, limits, may_lower=losses is not None))
     return plan
 
 

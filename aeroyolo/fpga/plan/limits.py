@@ -16,6 +16,10 @@ MOST_DRAM_SKIPS = 8  # each is an AXI master, and a bank takes 15
 CLOCKS_MHZ = (10, 500)
 
 
+class DoesNotFit(UserError):
+    """No design keeps to the limits. The message says what is over, and what would fit."""
+
+
 class LimitOptions(TypedDict, total=False):
     """What `read_limits` takes beside the board."""
 

@@ -32,8 +32,6 @@ def summarise(plan: Plan, card: ModelCard) -> dict[str, Any]:
         **_resources(cost),
         "lut_ram_bytes": int(luts) * BLOCK_BYTES["distributed"],
         "memory_by_kind": _by_kind(plan.memories),
-        "fits_budget": "memory_bytes" not in plan.excess,
-        "fits_board": not plan.excess.keys() - {"memory_bytes"},
         "cycles_per_frame": plan.cycles,
         "latency_cycles": latency_cycles(plan.shapes, plan.foldings),
         "fps": plan.fps,
