@@ -8,19 +8,14 @@ from typing import Any
 from aeroyolo import defaults
 from aeroyolo.api.evaluating import evaluate
 from aeroyolo.bench import results
-from aeroyolo.bench.measure import measure, model_hash
-from aeroyolo.bench.memory import peak_memory
-from aeroyolo.bench.results import Row
-from aeroyolo.bench.workload import Workload
+from aeroyolo.bench.measure import measure_models
+from aeroyolo.bench.results import Accuracy, BenchResult
 from aeroyolo.data.dataset import Dataset
 from aeroyolo.data.formats import DataLike, scan_dataset
 from aeroyolo.errors import UserError
 from aeroyolo.extras import require
 from aeroyolo.files import PathLike, value_hash, write_json
-from aeroyolo.ir.card import SizeLike, parse_size
-from aeroyolo.progress import say
-from aeroyolo.runtime.detector import Detector
-from aeroyolo.runtime.starters import locate
+from aeroyolo.ir.card import SizeLike
 from aeroyolo.train.budget import check_amount
 
 SCORES = ("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large", "protocol", "split", "images")
@@ -37,7 +32,7 @@ def bench(
     seconds: float = defaults.BENCH_SECONDS,
     out: PathLike | None = None,
     plot: PathLike | None = None,
-) -> dict[str, Any]:
+) -> BenchResult:
     """Time each model on `source` or on a generated scene, and score it on `data`.
 
     A `.json` file among the models is an earlier result, whose rows join this one's. `out` stores
@@ -49,8 +44,6 @@ def bench(
         raise UserError("Give a model or a result file.")
     stored = {path: results.read_rows(path) for path in paths if results.is_result_file(path)}
     to_time = [path for path in paths if path not in stored]
-    if missing := [path for path in to_time if not Path(locate(path)).exists()]:
-        raise UserError(f"{missing[0]} does not exist. Give a trained model's file.")
     if not to_time and (source, data, threads, size, backend) != (None,) * 5:
         raise UserError("Result files are not run again. Give a model, or only -o and --plot.")
     if out is not None:
@@ -58,14 +51,12 @@ def bench(
     if plot is not None:
         has_scores = any(row["accuracy"] for rows in stored.values() for row in rows)
         _prepare_plot(Path(plot), has_scores or data is not None)
-    workload = Workload(source)
     dataset = None if data is None else scan_dataset(data)
-
-    running: dict[str, Any] = {"size": size if size is None else parse_size(size)}
-    running["backend"] = backend
-    timed = [
-        _time(path, workload, dataset, seconds, threads=threads, **running) for path in to_time
-    ]
+    running: dict[str, Any] = {"size": size, "backend": backend}
+    timed = []
+    if to_time:
+        how = {"source": source, "dataset": dataset, "threads": threads, **running}
+        timed = measure_models(to_time, seconds=seconds, **how)["results"]
     if data is not None and dataset:  # last, so that its heat slows no timing
         for row in timed:
             row["accuracy"] = _accuracy(evaluate(row["model"], data, **running), dataset)
@@ -89,27 +80,7 @@ def _prepare_plot(path: Path, has_scores: bool) -> None:
     prepare_output(path)
 
 
-def _time(
-    model: Path, workload: Workload, dataset: Dataset | None, seconds: float, **running: Any
-) -> Row:
-    with Detector(model, **running) as detector:
-        if dataset:
-            dataset.with_classes(detector.card.classes)  # refuses other classes before the wait
-        say(f"Timing {model}")
-        row = measure(detector, workload, seconds)
-    del detector  # a device may have no room for two copies of the model
-    peak = peak_memory({"model": str(model), **running}, workload.source, row["backend"])
-    return {
-        "model": str(model),
-        "sha256": model_hash(Path(locate(model))),
-        "threads": running["threads"],
-        "peak_memory_bytes": peak,
-        "accuracy": None,
-        **row,
-    }
-
-
-def _accuracy(scores: dict[str, Any], dataset: Dataset) -> dict[str, Any]:
+def _accuracy(scores: dict[str, Any], dataset: Dataset) -> Accuracy:
     """Two scores can be compared if their fingerprints are equal, wherever the dataset lay."""
     split, images, protocol = scores["split"], scores["images"], scores["protocol"]
     # A split that training held out is on disk only as a part of the others.

@@ -5,15 +5,15 @@ import platform
 import re
 import sys
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any
 
+from aeroyolo.bench.results import Machine
 from aeroyolo.bench.sysfs import read_text
 from aeroyolo.launch import usable_cores
 
 LIBRARIES = ("numpy", "cv2", "onnxruntime", "torch", "brevitas")
 
 
-def describe_machine() -> dict[str, Any]:
+def describe_machine() -> Machine:
     """The same on every call, until the hardware, its power mode or the cores allowed change."""
     kilobytes = _match("proc/meminfo", r"MemTotal:\s*(\d+) kB")
     release = _match("etc/nv_tegra_release", r"R(\d+) ")
@@ -31,7 +31,7 @@ def describe_machine() -> dict[str, Any]:
     }
 
 
-def name_device(machine: dict[str, Any], gpu: str | None) -> str:
+def name_device(machine: Machine, gpu: str | None) -> str:
     name = machine["board"] or gpu or machine["cpu"]
     return ", ".join(filter(None, (name, machine["power_mode"])))
 

@@ -12,11 +12,13 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+
+from typing_extensions import TypedDict
 
 from aeroyolo.bench.sysfs import read_text
 from aeroyolo.bench.workload import Workload
 from aeroyolo.files import PathLike
+from aeroyolo.ir.card import Size
 from aeroyolo.progress import say
 from aeroyolo.runtime.detector import Detector
 
@@ -25,27 +27,45 @@ LEAST_FRAMES = 8  # enough to fill the queues between decoding, the network and 
 CHILD = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 
-def peak_memory(options: dict[str, Any], source: PathLike | None, backend: str) -> int | None:
-    """Resident bytes, with Python and its libraries. `options` are a Detector's, as JSON values."""
+class DetectorOptions(TypedDict):
+    """As values that JSON can carry to the new process."""
+
+    threads: int | None
+    size: Size | None
+    backend: str | None
+
+
+def peak_memory(
+    model: str, options: DetectorOptions, source: PathLike | None, backend: str
+) -> int | None:
+    """Resident bytes, with Python and its libraries, if the model runs in `backend` there too."""
     if _own_peak() is None:
         return None
-    request = json.dumps({"options": options, "source": source and os.fspath(source)})
+    request = json.dumps(
+        {"options": {"model": model, **options}, "source": source and os.fspath(source)}
+    )
     command = [sys.executable, "-c", CHILD, *map(str, sys.path)]
     done = subprocess.run(command, input=request, capture_output=True, text=True, errors="replace")
-    if found := re.search(rf"(?m)^(\d+) bytes in {re.escape(backend)}$", done.stdout):
-        return int(found[1])
-    reason = done.stderr.strip().rpartition("\n")[2] or f"It ended with code {done.returncode}."
+    if done.returncode:
+        reason = done.stderr.strip().rpartition("\n")[2] or f"It ended with code {done.returncode}."
+    else:
+        answer = json.loads(done.stdout.splitlines()[-1])
+        if answer["backend"] == backend:
+            return int(answer["bytes"])
+        reason = f"It ran in {answer['backend']}."
     say(f"No peak memory: a second process could not run the model in {backend}. {reason}")
     return None
 
 
 def serve() -> None:
-    request = json.load(sys.stdin)
+    request, answer = json.load(sys.stdin), os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # whatever a library prints must not spoil the answer
     workload = Workload(request["source"])
     with Detector(**request["options"]) as detector, closing(workload.endless(detector)) as results:
         for _ in itertools.islice(results, max(LEAST_FRAMES, 2 * detector.runner.frames_in_flight)):
             pass
-    print(f"\n{_own_peak()} bytes in {detector.runner.backend}")
+    with answer:
+        answer.write("\n" + json.dumps({"bytes": _own_peak(), "backend": detector.runner.backend}))
 
 
 def _own_peak() -> int | None:

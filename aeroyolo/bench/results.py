@@ -1,11 +1,12 @@
-"""Result files: what they must hold, reading them and merging their rows."""
+"""A result's keys, and its file. docs/benchmarking.md says what each key holds."""
 
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+from typing_extensions import TypedDict
 
 from aeroyolo.errors import UserError
 from aeroyolo.files import read_text, require_writable
@@ -15,70 +16,123 @@ FORMAT = "aeroyolo.bench"
 FORMAT_VERSION = 1
 SUFFIX = ".json"
 
-Row = dict[str, Any]
+# Bounded, so that no stored number overflows in a table or a plot.
 Amount = Annotated[float, Field(ge=0, lt=1e18)]
+Signed = Annotated[float, Field(gt=-1e18, lt=1e18)]
+Count = Annotated[int, Field(ge=0, lt=10**18)]
+Size = Annotated[list[Count], Field(min_length=2, max_length=2)]
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(strict=True)
-
-
-class _Latency(_Strict):
+class Percentiles(TypedDict):
     p50: Amount
     p90: Amount
     p99: Amount
 
 
-class _Stages(_Strict):
+class Stages(TypedDict):
     preprocess: Amount
     transfer: Amount | None
-    network: float
+    network: Signed  # a difference between two clocks
     postprocess: Amount
 
 
-class _Source(_Strict):
+class Latency(TypedDict):
+    frames: Count
+    latency_ms: Percentiles
+    stages_ms: Stages
+
+
+class Throughput(TypedDict):
+    fps: Annotated[float, Field(gt=0, lt=1e18)]
+    fps_frames: Count
+    frames_in_flight: Count
+
+
+class Power(TypedDict):
+    watts: Amount | None
+    joules_per_frame: Amount | None
+    sum_of: list[str]
+    rails: dict[str, float]
+    samples: Count
+
+
+class Readings(TypedDict):
+    """None stands for what the machine has no sensor for."""
+
+    power: Power | None
+    temperature_c: Signed | None
+    throttled_by: list[str] | None
+
+
+class Machine(TypedDict):
+    board: str | None
+    cpu: str
+    cores: int | None
+    usable_cores: int
+    memory_bytes: int | None
+    system: str
+    jetson_linux: str | None
+    power_mode: str | None
+    python: str
+
+
+class SourceFacts(TypedDict):
     name: str
+    size: Size
     decoded: bool
 
 
-class _Power(_Strict):
-    watts: Amount | None
-    joules_per_frame: Amount | None
+class Timing(Latency, Throughput, Readings):
+    """What running a model shows, with where and how it ran."""
+
+    device: str
+    backend: str
+    network: str
+    precision: str
+    size: Size
+    source: SourceFacts
+    device_memory_bytes: Count | None
+    caveats: list[str]
+    runner: dict[str, Any]  # whatever the back end adds
+    machine: Machine
+    versions: dict[str, str | None]
+    date: str
 
 
-class _Accuracy(_Strict):
+class Accuracy(TypedDict):
     ap: Amount | None
     ap50: Amount | None
+    ap75: Amount | None
+    ap_small: Amount | None
+    ap_medium: Amount | None
+    ap_large: Amount | None
+    protocol: str
+    split: str
+    images: Count
     scored_on: str
     fingerprint: str
 
 
-class _Row(_Strict):
-    """What the table and the plot read. A row's other keys are kept as they are."""
-
+class Row(Timing):
     model: str
-    device: str
-    backend: str
-    precision: str
-    size: list[int] = Field(min_length=2, max_length=2)
+    sha256: str
     threads: int | None
-    source: _Source
-    frames: int
-    latency_ms: _Latency
-    stages_ms: _Stages
-    fps: Annotated[float, Field(gt=0, lt=1e18)]
-    peak_memory_bytes: Amount | None
-    device_memory_bytes: Amount | None
-    power: _Power | None
-    temperature_c: float | None
-    throttled_by: list[str] | None
-    accuracy: _Accuracy | None
-    caveats: list[str]
-    machine: dict[str, Any]
+    peak_memory_bytes: Count | None
+    accuracy: Accuracy | None
 
 
-class _File(_Strict):
-    results: list[_Row] = Field(min_length=1)
+class BenchResult(TypedDict):
+    format: str
+    format_version: int
+    basis: Literal["measured"]
+    machine: Machine | None  # None if the rows come from several
+    results: list[Row]
+
+
+class _File(BaseModel):
+    model_config = ConfigDict(strict=True, defer_build=True)
+
+    results: list[Row] = Field(min_length=1)
 
 
 def is_result_file(path: Path) -> bool:
@@ -86,6 +140,7 @@ def is_result_file(path: Path) -> bool:
 
 
 def read_rows(path: Path) -> list[Row]:
+    """As they were stored, with any keys that a later release added."""
     text = read_text(path, MAX_RECORD_BYTES)
     try:
         stored = json.loads(text)
@@ -101,7 +156,7 @@ def prepare_output(path: Path) -> None:
     """Only an earlier result may be replaced."""
     if not is_result_file(path):
         raise UserError(f"The result's name should end in {SUFFIX}, unlike {path}.")
-    if path.exists() and (path.is_dir() or path.stat().st_size):
+    if path.exists() and (not path.is_file() or path.stat().st_size):
         try:
             read_rows(path)
         except UserError as error:
@@ -109,8 +164,8 @@ def prepare_output(path: Path) -> None:
     require_writable(path.parent)
 
 
-def merge(rows: Iterable[Row]) -> dict[str, Any]:
-    """A run that comes in several files counts once. `machine` is None if there are several."""
+def merge(rows: Iterable[Row]) -> BenchResult:
+    """A run that comes in several files counts once."""
     distinct = list({json.dumps(row, sort_keys=True): row for row in rows}.values())
     first = distinct[0]["machine"]
     return {

@@ -1,21 +1,54 @@
 """Power, temperature and throttling during a run."""
 
+import math
 import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 from aeroyolo.bench import sysfs
-from aeroyolo.bench.rails import find_rails, total_rails
+from aeroyolo.bench.results import Power, Readings
 
 PERIOD_SECONDS = 0.25
 # The other cooling devices are fans and alerts, which slow nothing.
 CAPS_A_CLOCK = re.compile("cpufreq|devfreq")
 ABSENT_MILLIDEGREES = -100_000  # a zone that is off may read -256 °C
+# The first set of rails that a board has in full is its total. The others are parts of these.
+TOTALS = (
+    ("VDD_IN",),  # Orin Nano and NX
+    ("VDD_GPU_SOC", "VDD_CPU_CV", "VIN_SYS_5V0"),  # AGX Orin; the last includes VDDQ_VDD2_1V8AO
+    ("VIN",),  # Thor with its carrier board
+    ("VDD_GPU", "VDD_CPU_SOC_MSS", "VIN_SYS_5V0"),  # Thor on a carrier that has no monitor
+)
+INA3221_CHANNELS = (1, 2, 3)  # the higher numbers are shunt voltages and their sum
+NOT_CONNECTED = "NC"
+
+
+@dataclass(frozen=True)
+class Rail:
+    factors: tuple[Path, ...]  # of microwatts: millivolts and milliamperes, or the power itself
+
+    def watts(self) -> float | None:
+        values = [value for value in map(sysfs.read_number, self.factors) if value is not None]
+        return math.prod(values) / 1e6 if len(values) == len(self.factors) else None
+
+
+def find_rails() -> dict[str, Rail]:
+    """By name, as hwmon's numbers change from boot to boot."""
+    rails = {}
+    for chip in sysfs.find("sys/class/hwmon/hwmon*"):
+        driver = sysfs.read_text(chip / "name")
+        if driver == "ina238":
+            rails[sysfs.read_text(chip / "label") or "VIN"] = Rail((chip / "power1_input",))
+        for n in INA3221_CHANNELS if driver == "ina3221" else ():
+            label = sysfs.read_text(chip / f"in{n}_label")
+            if label and label != NOT_CONNECTED:
+                rails[label] = Rail((chip / f"in{n}_input", chip / f"curr{n}_input"))
+    return rails
 
 
 class Sensors:
@@ -61,8 +94,7 @@ class Sensors:
                 self._millidegrees.append(value)
         self._throttled_by |= {k for k, path in self._clock_caps.items() if sysfs.read_number(path)}
 
-    def summary(self, fps: float) -> dict[str, Any]:
-        """None stands for what this machine has no sensor for."""
+    def summary(self, fps: float) -> Readings:
         can_tell = self._clock_caps or self._over_current
         return {
             "power": self._power(fps),
@@ -70,11 +102,12 @@ class Sensors:
             "throttled_by": sorted(self._throttled_by) if can_tell else None,
         }
 
-    def _power(self, fps: float) -> dict[str, Any] | None:
+    def _power(self, fps: float) -> Power | None:
         rails = {name: fmean(values) for name, values in self._watts.items()}
         if not rails:
             return None
-        summed = total_rails(rails)
+        # An unknown board has no total, as a sum could count a rail twice.
+        summed = next((total for total in TOTALS if set(total) <= set(rails)), ())
         watts = sum(rails[name] for name in summed) if summed else None
         return {
             "watts": watts,

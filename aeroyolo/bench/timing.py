@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 
+from aeroyolo.bench.results import Latency, Throughput
 from aeroyolo.runtime.detector import Detector
 
 WARM_UP_FRAMES = 3
@@ -15,12 +15,9 @@ WARM_UP_SHARE = 0.2  # of a run's time, as a GPU's clock rises only under load
 LEAST_FRAMES = 10
 FRAMES_FOR_P99 = 100  # with fewer, p99 is little more than the slowest frame
 LONGEST_OVERRUN = 4  # times the run's seconds, to reach those frames
-PERCENTILES = (50, 90, 99)
 
 
-def time_latency(
-    detector: Detector, images: Sequence[np.ndarray], seconds: float
-) -> dict[str, Any]:
+def time_latency(detector: Detector, images: Sequence[np.ndarray], seconds: float) -> Latency:
     """A runner returns its outputs in host memory, so each frame waits for the device."""
     cycle, runner = itertools.cycle(images), detector.runner
     _warm_up(map(detector, cycle), WARM_UP_FRAMES, seconds)
@@ -44,7 +41,7 @@ def time_latency(
 
 def time_stream(
     results: Iterator[object], in_flight: int, seconds: float, during: AbstractContextManager[None]
-) -> dict[str, Any]:
+) -> Throughput:
     """Between results of an endless stream, so neither filling nor draining the pipeline counts."""
     _warm_up(results, max(WARM_UP_FRAMES, in_flight), seconds)
     with during:
@@ -69,13 +66,13 @@ def _needs_more(frames: int, elapsed: float, seconds: float) -> bool:
     return elapsed < seconds
 
 
-def _summarise(stage_ms: np.ndarray, transfers: list[float | None]) -> dict[str, Any]:
+def _summarise(stage_ms: np.ndarray, transfers: list[float | None]) -> Latency:
     preprocess, call, postprocess = stage_ms.T
     transfer = np.array([seconds or 0.0 for seconds in transfers]) * 1000
-    latency = np.percentile(stage_ms.sum(axis=1), PERCENTILES).tolist()
+    p50, p90, p99 = np.percentile(stage_ms.sum(axis=1), (50, 90, 99)).tolist()
     return {
         "frames": len(stage_ms),
-        "latency_ms": {f"p{p}": value for p, value in zip(PERCENTILES, latency, strict=True)},
+        "latency_ms": {"p50": p50, "p90": p90, "p99": p99},
         "stages_ms": {
             "preprocess": float(np.median(preprocess)),
             "transfer": None if None in transfers else float(np.median(transfer)),

@@ -5,10 +5,10 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from aeroyolo.bench.results import SourceFacts
 from aeroyolo.data.scenes import make_scene
 from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike
@@ -48,7 +48,7 @@ class Workload:
         """What `predict` does, over and over."""
         return detector.predict(self._files or itertools.cycle(self.frames))
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> SourceFacts:
         height, width = self.frames[0].shape[:2]
         name = "a generated scene" if self.source is None else Path(self.source).resolve().name
         return {"name": name, "size": [width, height], "decoded": self.source is not None}

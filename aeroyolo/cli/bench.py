@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 from aeroyolo import defaults
 from aeroyolo.cli import options
-from aeroyolo.cli.bench_tables import show
+from aeroyolo.cli.bench_tables import show as show
 from aeroyolo.cli.shell import run
 
 

@@ -47,12 +47,12 @@ def data(tmp_path_factory):
 
 @pytest.fixture
 def no_second_process(monkeypatch):
-    monkeypatch.setattr("aeroyolo.api.benchmarking.peak_memory", lambda *_: None)
+    monkeypatch.setattr("aeroyolo.bench.measure.peak_memory", lambda *_: None)
 
 
 @pytest.fixture
 def no_timing(monkeypatch):
-    monkeypatch.setattr("aeroyolo.api.benchmarking.measure", lambda *_: pytest.fail("timed"))
+    monkeypatch.setattr("aeroyolo.bench.measure.time_detector", lambda *_: pytest.fail("timed"))
 
 
 def edited(path, *changes):
@@ -79,7 +79,7 @@ def test_a_script_without_a_main_guard_gets_each_models_own_memory(tiny, tmp_pat
 
 
 def test_memory_from_another_back_end_is_not_reported(tiny, capsys):
-    assert peak_memory({"model": str(tiny)}, None, "FPGA (U250)") is None
+    assert peak_memory(str(tiny), {}, None, "FPGA (U250)") is None
     assert "No peak memory" in capsys.readouterr().err
 
 
@@ -122,8 +122,9 @@ def test_scores_are_evals_and_follow_the_labels_not_the_folder(data, tmp_path, n
 
 
 def test_results_merge_with_each_other_and_with_a_new_run(tiny, tmp_path, no_second_process):
-    power = {"watts": 9.5, "joules_per_frame": 0.038}
-    jetson = {"device": "Orin Nano, 15W", "machine": {}, "fps": 250.0, "power": power}
+    power = {"watts": 9.5, "joules_per_frame": 0.038, "sum_of": [], "rails": {}, "samples": 9}
+    machine = json.loads(STORED.read_text())["machine"] | {"board": "Orin Nano"}
+    jetson = {"device": "Orin Nano, 15W", "machine": machine, "fps": 250.0, "power": power}
     other, out = edited(tmp_path / "orin.json", jetson), tmp_path / "all.json"
     words = ["bench", STORED, tiny, other, STORED, "--seconds", "0.02", "-o", out]
     text = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).stdout

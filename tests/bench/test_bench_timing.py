@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from aeroyolo.bench import timing
-from aeroyolo.bench.measure import measure
+from aeroyolo.bench.measure import time_detector
 from aeroyolo.bench.workload import Workload
 from aeroyolo.ir.card import ModelCard
 from aeroyolo.runtime import detector as detector_module
@@ -56,7 +56,7 @@ def test_latency_and_fps_are_separate_runs_and_the_device_is_recorded(detector_t
     detector = detector_taking(
         itertools.repeat(0.008), frames_in_flight=4, transfer_seconds=0.003, describe=lambda: facts
     )
-    row = measure(detector, Workload(None), seconds=2)
+    row = time_detector(detector, Workload(None), seconds=2)
     assert row["latency_ms"] == pytest.approx({"p50": 8, "p90": 8, "p99": 8})
     assert row["fps"] == pytest.approx(500)
     stages = {"preprocess": 0, "transfer": 3, "network": 5, "postprocess": 0}
@@ -75,7 +75,7 @@ def test_warm_up_is_left_out_and_a_slow_frame_shows_only_in_the_tail(detector_ta
 
 @pytest.mark.parametrize(("latency", "frames"), [(1 / 32, 100), (1 / 8, 32), (2, 10)])
 def test_a_slow_model_gets_more_time_or_a_caveat(detector_taking, latency, frames):
-    row = measure(detector_taking(itertools.repeat(latency)), Workload(None), seconds=2)
+    row = time_detector(detector_taking(itertools.repeat(latency)), Workload(None), seconds=2)
     assert row["frames"] == frames
     assert any(f"had {frames}" in caveat for caveat in row["caveats"]) == (frames < 100)
 
