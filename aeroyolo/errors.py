@@ -12,10 +12,6 @@ class NewerFormat(UserError):
     """A file that a later aeroyolo wrote. It is not damaged, so nothing may replace it."""
 
 
-class DoesNotFit(UserError):
-    """No FPGA design meets the limits."""
-
-
 def unknown(kind: str, name: str, known: Iterable[str], listing: str = "") -> UserError:
     """The error for a name that is not in a table, with the nearest one that is."""
     by_lower = {candidate.lower(): candidate for candidate in known}

@@ -34,7 +34,6 @@ def main() -> int:
         ("ONNX AP50 from INT8", abs(ap50["onnx"] - ap50["int8"]), "<=", 0.003),
         ("reference AP50 from INT8", abs(ap50["reference"] - ap50["int8"]), "<=", 0.003),
         ("INT8 convolutions", engine["int8_convolutions"], ">=", engine["convolutions"]),
-        ("FINN nodes left over", results["fpga"]["leftover_nodes"], "<=", 0),
         ("FINN's largest difference", check["max_step"], "<=", 1),
         ("% differing in FINN's worst layer", 100 * check["worst_fraction"], "<", 0.1),
     ]

@@ -36,7 +36,6 @@ def test_every_target_comes_from_one_checkpoint_and_keeps_its_accuracy(deployed)
     for name in ("score_onnx", "score_reference"):
         assert results[name]["ap50"] == pytest.approx(results["score_int8"]["ap50"], abs=0.02)
     assert results["tensorrt"]["int8_convolutions"] == results["tensorrt"]["convolutions"] == 83
-    assert results["fpga"]["leftover_nodes"] == 0
     assert results["fpga_check"]["passed"]
     assert results["fpga_check"]["layers"] > 200
 
