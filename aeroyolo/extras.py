@@ -103,8 +103,8 @@ _TABLE = (
         ("finn", "qonnx", "torch", "onnxscript", "bitstring", "click", "scipy", "jinja2"),
         ("train", "finn"),
     ),
-    Extra("simulate", "Simulating the FPGA's RTL", ("jinja2",), ("plan",), ("verilator",)),
-    Extra("synthesise", "Synthesising the FPGA's RTL", (), programs=("yosys",)),
+    Extra("simulate", "Simulating the FPGA's RTL", ("jinja2",), ("plan", "conda"), ("verilator",)),
+    Extra("synthesise", "Synthesising the FPGA's RTL", (), ("conda",), ("yosys",)),
     Extra("weights", "The starter model (non-commercial)", ("aeroyolo_weights",)),
 )
 EXTRAS = {extra.name: extra for extra in _TABLE}

@@ -38,7 +38,7 @@ def commands_for(extras: Sequence[Extra]) -> list[list[str]]:
     if "aeroyolo_weights" in modules:
         commands.append(_pip(_weights_source()))
     if any(extra.programs for extra in extras):
-        commands.append(_micromamba(*TOOLS))
+        commands.append([sys.executable, "-m", "aeroyolo.conda_forge", str(TOOLS_PREFIX), *TOOLS])
     return commands
 
 
@@ -94,9 +94,3 @@ def _pip(*arguments: str) -> list[str]:
     if shutil.which("uv"):  # whose environments have no pip
         return ["uv", "pip", "install", "--python", sys.executable, *arguments]
     raise UserError(f"This environment has no pip. Run: {sys.executable} -m ensurepip")
-
-
-def _micromamba(*packages: str) -> list[str]:
-    if not shutil.which("micromamba"):
-        raise UserError("Verilator and Yosys need micromamba: https://mamba.readthedocs.io")
-    return ["micromamba", "create", "-y", "-p", str(TOOLS_PREFIX), "-c", "conda-forge", *packages]

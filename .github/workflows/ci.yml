@@ -15,7 +15,7 @@ concurrency:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 45
+    timeout-minutes: 30
     steps:
       - uses: actions/checkout@v5
         with:
@@ -27,15 +27,6 @@ jobs:
           cache-dependency-path: |
             constraints.txt
             pyproject.toml
-      - uses: mamba-org/setup-micromamba@v2
-      - name: Install tclsh
-        run: sudo apt-get update -qq && sudo apt-get install -y -qq tcl
-      # On Ubuntu, AppArmor lets the runner's Chrome start its sandbox, and not its Chromium.
-      - name: Let Chrome serve as Chromium
-        run: |
-          mkdir "$RUNNER_TEMP/bin"
-          ln -s "$(command -v google-chrome)" "$RUNNER_TEMP/bin/chromium"
-          echo "$RUNNER_TEMP/bin" >> "$GITHUB_PATH"
       # The default build brings several GB of CUDA. `make` keeps a torch that is there.
       - name: Install torch for the CPU
         run: |

@@ -1,4 +1,4 @@
-"""Adding what a job or a target lacks. It alone uses the network, through pip or micromamba."""
+"""Adding what a job or a target lacks. It alone uses the network, for PyPI and conda-forge."""
 
 import shlex
 import subprocess

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from aeroyolo.api.steps import Step, StepRunner
 from aeroyolo.cli import app
-from aeroyolo.train import keeper
+from aeroyolo.train import callbacks
 from aeroyolo.train.state import State
 from tests.support.bad_files import BAD_FILES, STORED
 
@@ -260,7 +260,7 @@ def test_ctrl_c_gives_one_message_and_training_continues_later(ctrl_c, tmp_path,
     words = ["train", GOOD["model"], "--data", GOOD["data"], "--epochs", 3, "-o", tmp_path]
     train, save = partial(CliRunner().invoke, app, list(map(str, words))), State.save
     with monkeypatch.context() as patch:
-        patch.setattr(keeper, "SAVING", (0.0, 1.0))
+        patch.setattr(callbacks, "SAVING", (0.0, 1.0))
         patch.setattr(State, "save", save_and_interrupt)
         result = train()
     assert result.exit_code == 130

@@ -12,7 +12,8 @@ from typer.testing import CliRunner
 
 from aeroyolo import api, installer
 from aeroyolo.cli import app
-from aeroyolo.extras import EXTRAS
+from aeroyolo.extras import EXTRAS, TOOLS_PREFIX
+from aeroyolo.installer import TOOLS
 
 REQUIRES = """\
 Requires-Dist: numpy>=1.24
@@ -96,13 +97,19 @@ def test_an_environment_without_pip_is_served_by_uv(monkeypatch, tmp_path):
     assert commands("plan")[0][:5] == ["uv", "pip", "install", "--python", sys.executable]
 
 
-def test_what_cannot_work_is_refused_first(monkeypatch, tmp_path):
-    monkeypatch.setenv("PATH", str(tmp_path))
+@pytest.mark.parametrize("name", ["simulate", "synthesise"])
+def test_the_fpga_tools_need_no_program_but_python(name, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    libraries, tools = commands(name)
+    assert "py-rattler" in {Requirement(word).name for word in libraries[4:]}
+    assert tools == [sys.executable, "-m", "aeroyolo.conda_forge", str(TOOLS_PREFIX), *TOOLS]
+
+
+def test_what_cannot_work_is_refused_first(monkeypatch):
     monkeypatch.setattr(installer, "FINN_PYTHON", (4, 0))
     monkeypatch.setitem(EXTRAS, "tensorrt", replace(EXTRAS["tensorrt"], by_hand="apt"))
     for name, message in {
         "fgpa": "Did you mean fpga?",
-        "simulate": "need micromamba",
         "fpga": "needs Python",
         "tensorrt": "Run: apt",
     }.items():

@@ -1,9 +1,9 @@
-"""Seen from outside the process, since a library's native telemetry never passes through Python."""
-
 import os
 import socket
 import subprocess
 import sys
+
+from tests.support.network_trace import NetworkTrace
 
 JOB = """
 import os, socket, sys
@@ -24,17 +24,14 @@ socket.create_connection(("127.0.0.1", int(sys.argv[1]))).close()
 def test_a_whole_job_contacts_no_host_and_makes_no_telemetry_id(tool, tmp_path):
     import matplotlib
 
-    home, log = tmp_path / "home", tmp_path / "calls.log"
+    home, trace = tmp_path / "home", NetworkTrace(tool("strace"), tmp_path / "calls.log")
     home.mkdir()
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("ORT_", "XDG_"))}
     environment |= {"HOME": str(home), "MPLCONFIGDIR": matplotlib.get_cachedir()}
-    calls = "trace=connect,sendto,sendmsg,sendmmsg"
-    strace = [tool("strace"), "-f", "--seccomp-bpf", "-e", calls, "-o", log]
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
         job = [sys.executable, "-c", JOB, str(port)]
-        subprocess.run([*strace, *job], cwd=tmp_path, env=environment, check=True)
-    contacts = [line for line in log.read_text().splitlines() if "AF_INET" in line]
+        subprocess.run([*trace.command, *job], cwd=tmp_path, env=environment, check=True)
     # The job's last line shows that the trace would have seen a connection.
-    assert [f"htons({port})" in line for line in contacts] == [True], contacts
+    assert trace.contacts() == [("127.0.0.1", port)]
     assert not [path for path in home.rglob("*") if path.is_file()]
