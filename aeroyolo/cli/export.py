@@ -9,6 +9,7 @@ from aeroyolo.cli import options, plan
 from aeroyolo.cli.shell import Result, run
 
 
+@options.with_groups(options.FPGA_LIMITS)
 def command(
     model: Annotated[Path, Argument(help="A checkpoint or an .onnx file.")],
     to: Annotated[str, Option(help="onnx, qonnx, tensorrt or fpga.")],
@@ -25,16 +26,11 @@ def command(
         Path | None, Option(help="TensorRT's kernel timings; by default in ~/.cache/aeroyolo.")
     ] = None,
     board: options.Board = defaults.BOARD,
-    budget: options.Budget = defaults.BUDGET,
-    dsp: options.Dsp = None,
-    fps: options.Fps = None,
-    clock: options.Clock = defaults.CLOCK_MHZ,
-    on_chip: options.OnChip = False,
     bitstream: Annotated[bool, Option(help="Build it, where AMD's tools are installed.")] = True,
     json: options.Json = False,
+    **limits: object,
 ) -> None:
     """Write a model as ONNX, QONNX, a TensorRT engine or an FPGA accelerator."""
-    limits = {"budget": budget, "dsp": dsp, "fps": fps, "clock": clock, "on_chip": on_chip}
     fpga = {"board": board, "bitstream": bitstream, **limits}
     engine = {"precision": precision, "batch": batch, "builder": builder}
     chosen = {"size": size, "timing_cache": timing_cache, **engine, **fpga}
@@ -42,10 +38,10 @@ def command(
 
 
 def show(result: Result) -> Iterator[str]:
-    if "memory_bytes" in result:
+    if result["kind"] in ("plan", "fpga"):
         yield from plan.show(result)
         yield f"{result['path']}: {_fpga_outcome(result)}"
-    elif "convolutions" in result:
+    elif result["kind"] == "tensorrt":
         yield f"{result['path']}: {_engine_outcome(result)}"
     else:
         yield f"{result['path']}: {result['bytes'] / 1e6:.2f} MB"
@@ -61,7 +57,7 @@ def _engine_outcome(result: Result) -> str:
 
 
 def _fpga_outcome(result: Result) -> str:
-    if "command" not in result:
+    if result["kind"] == "plan":
         return "the plan alone. The RTL needs an INT8 model: run `train` and `quantize --board`."
     if result["bitstream"]:
         routed = result["routed"]

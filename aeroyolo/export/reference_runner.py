@@ -12,6 +12,7 @@ from aeroyolo.runtime.runner import Runner, RunOptions
 
 class ReferenceRunner(Runner):
     backend = "integer reference (cpu)"
+    speed_caveat = "The integer reference ran on the CPU: this is not an FPGA's speed."
 
     def __init__(self, ints: IntegerGraph) -> None:
         self.card, self.reference = ints.card, IntegerReference(ints)

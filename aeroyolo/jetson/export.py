@@ -1,14 +1,14 @@
 """From a network in ONNX to a checked engine and its card on disk."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import cast
 
 import onnx
 
-from aeroyolo.errors import UserError, unknown
+from aeroyolo.errors import UserError
 from aeroyolo.ir.card import ModelCard
 from aeroyolo.jetson import builder
+from aeroyolo.jetson.backend import EngineOptions
 from aeroyolo.jetson.card import (
     Build,
     Precision,
@@ -22,33 +22,26 @@ from aeroyolo.jetson.library import Library, open_library
 from aeroyolo.jetson.precision import runs_in_int8
 from aeroyolo.jetson.qdq import check_qdq
 from aeroyolo.jetson.tensors import count_kept
-from aeroyolo.jetson.timing_cache import CACHE_SUFFIX
 from aeroyolo.jetson.wrapper import wrapped
 from aeroyolo.progress import say
+from aeroyolo.runtime.backends import Exported
 
-MOST_BATCH = 64
 
-
-@dataclass(frozen=True)
-class EngineOptions:
-    precision: str | None = None  # int8 for an INT8 model, else fp16
-    batch: int = 1
-    builder: str | None = None
-    timing_cache: Path | None = None
-
-    def __post_init__(self) -> None:
-        if self.precision not in (None, *get_args(Precision)):
-            raise unknown("precision", str(self.precision), get_args(Precision))
-        if not 1 <= self.batch <= MOST_BATCH:
-            raise UserError(f"The batch size must be from 1 to {MOST_BATCH}, not {self.batch}.")
-        if self.timing_cache and self.timing_cache.suffix != CACHE_SUFFIX:
-            raise UserError(f"The timing cache {self.timing_cache} should end in {CACHE_SUFFIX}.")
+class ExportedEngine(Exported):
+    precision: Precision
+    batch: int
+    kept: int
+    gpu: str | None
+    builder: str
+    bytes: int
+    convolutions: int
+    int8_convolutions: int
 
 
 def write_engine(
     network: onnx.ModelProto, card: ModelCard, source: str, path: Path, options: EngineOptions
-) -> dict[str, Any]:
-    precision = _precision(card, source, options.precision)
+) -> ExportedEngine:
+    precision = _precision(card, source, options.precision and options.precision.lower())
     library = open_library(options.builder)
     gpu = None if library.is_rtx else find_gpu().title
     require_engine_replaceable(path)
@@ -60,7 +53,8 @@ def write_engine(
         say(f"{library.title} is timing its kernels on {gpu}. A first build takes minutes.")
     kept = count_kept(card)
     model = wrapped(network, card, options.batch, kept)
-    engine = builder.build_engine(library, model, precision, options.timing_cache)
+    cache = Path(options.timing_cache) if options.timing_cache else None
+    engine = builder.build_engine(library, model, precision, cache)
     convolutions = [node.name for node in network.graph.node if node.op_type == "Conv"]
     int8 = count_int8(library, engine, convolutions) if precision == "int8" else 0
     build = Build(
@@ -74,13 +68,18 @@ def write_engine(
         kept=kept,
     )
     write_engine_files(path, engine.plan, card, build)
-    return {
-        **build.model_dump(include={"precision", "batch", "kept", "gpu"}),
-        "builder": library.title,
-        "bytes": len(engine.plan),
-        "convolutions": len(convolutions),
-        "int8_convolutions": int8,
-    }
+    return ExportedEngine(
+        kind="tensorrt",
+        path=str(path),
+        precision=precision,
+        batch=options.batch,
+        kept=kept,
+        gpu=gpu,
+        builder=library.title,
+        bytes=len(engine.plan),
+        convolutions=len(convolutions),
+        int8_convolutions=int8,
+    )
 
 
 def count_int8(library: Library, engine: builder.Engine, convolutions: list[str]) -> int:

@@ -7,7 +7,6 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,13 +17,22 @@ from aeroyolo.jetson.library import TITLES
 from aeroyolo.jetson.loading import EngineFile, LoadedEngine
 from aeroyolo.jetson.slot import Slot
 from aeroyolo.runtime.decode import Detections
-from aeroyolo.runtime.runner import Runner, RunOptions
+from aeroyolo.runtime.runner import DeviceFacts, Runner, RunOptions
 
 SLOTS = 2  # one computes while the other is read out and refilled
 
 
+class EngineFacts(DeviceFacts):
+    tensorrt: str
+    cuda: str
+    batch: int
+    cuda_graph: bool
+
+
 @dataclass
-class Job:
+class Batch:
+    """Frames on their way through a slot."""
+
     slot: Slot
     results: list[list[np.ndarray]] | None = None
     transfer_seconds: float = 0.0
@@ -58,14 +66,14 @@ class EngineRunner(Runner):
 
     def infer(self, frame: np.ndarray) -> list[np.ndarray]:
         with self._gpu():
-            job = self._start([frame], timed=True)
-            (outputs,) = job.finish()
-            self.transfer_seconds = job.transfer_seconds
+            started = self._start([frame], timed=True)
+            (outputs,) = started.finish()
+            self.transfer_seconds = started.transfer_seconds
         return outputs
 
     def stream(self, frames: Iterable[np.ndarray]) -> Generator[list[np.ndarray], None, None]:
         """A batch starts when it is full, or with the frames there are when the GPU is idle."""
-        running: deque[Job] = deque()
+        running: deque[Batch] = deque()
         finished: list[list[np.ndarray]] = []
         with closing(Feed(map(self.checked, frames), self._layout.batch)) as feed:
             while True:
@@ -88,8 +96,8 @@ class EngineRunner(Runner):
     def candidates(self, outputs: list[np.ndarray], conf: float, multi_label: bool) -> Detections:
         return self._layout.candidates(outputs, conf, multi_label)
 
-    def describe(self) -> dict[str, Any]:
-        return dict(self._description)
+    def describe(self) -> EngineFacts:
+        return self._description.copy()
 
     def close(self) -> None:
         with self._lock:
@@ -101,9 +109,9 @@ class EngineRunner(Runner):
         if engine.tensors() != self._layout.tensors:
             raise file.refusal("does not have the inputs and outputs that its card describes.")
         slots = [Slot(self._device, engine, self._layout) for _ in range(SLOTS)]
-        self._jobs = deque(Job(slot, results=[]) for slot in slots)  # each slot's latest
+        self._latest = deque(Batch(slot, results=[]) for slot in slots)  # of each slot
         earlier_precision = "int8" if file.card.precision == "int8" else "fp32"
-        self._description = {
+        self._description: EngineFacts = {
             "gpu": file.gpu.name,
             "device_memory_bytes": engine.memory_bytes() + self._device.allocated_bytes,
             "tensorrt": file.library.title,
@@ -121,18 +129,18 @@ class EngineRunner(Runner):
             with self._device.current():
                 yield
 
-    def _submit(self, frames: list[np.ndarray]) -> Job:
+    def _submit(self, frames: list[np.ndarray]) -> Batch:
         with self._gpu():
             return self._start(frames, timed=False)
 
-    def _start(self, frames: list[np.ndarray], timed: bool) -> Job:
+    def _start(self, frames: list[np.ndarray], timed: bool) -> Batch:
         """On the slot that was used longest ago, whose results are first set aside."""
-        self._jobs[0].finish()
-        job = Job(self._jobs[0].slot)
-        self._jobs[0] = job
-        self._jobs.rotate(-1)
-        job.slot.start(frames, timed)
-        return job
+        self._latest[0].finish()
+        started = Batch(self._latest[0].slot)
+        self._latest[0] = started
+        self._latest.rotate(-1)
+        started.slot.start(frames, timed)
+        return started
 
 
 def open_runner(path: Path, options: RunOptions) -> Runner:

@@ -1,44 +1,15 @@
-"""Checkpoints behind the Runner contract: float in PyTorch, INT8 fake-quantised in Brevitas."""
+"""An INT8 checkpoint, fake-quantised in Brevitas, behind the Runner contract."""
 
-from pathlib import Path
+import torch
 
-import numpy as np
-
-from aeroyolo.extras import require
 from aeroyolo.model.checkpoint import Checkpoint
-from aeroyolo.model.load import load_checkpoint
-from aeroyolo.runtime.runner import Runner, RunOptions
+from aeroyolo.model.runner import TorchRunner
+from aeroyolo.quant.network import QuantNetwork
 
 
-class TorchRunner(Runner):
-    def __init__(self, checkpoint: Checkpoint, options: RunOptions) -> None:
-        require("train")
-        import torch
+class BrevitasRunner(TorchRunner):
+    library = "Brevitas"
+    speed_caveat = "Brevitas imitates INT8 in float: export the model to time real INT8."
 
-        from aeroyolo.model.network import best_device, folded_network
-
-        if options.threads:
-            torch.set_num_threads(options.threads)
-        self.card, self.device = checkpoint.card.resized(options.size), best_device()
-        self.network: torch.nn.Module
-        if self.card.precision == "int8":
-            from aeroyolo.quant.network import QuantNetwork
-
-            self.backend = f"Brevitas ({self.device.type})"
-            self.network = QuantNetwork(checkpoint).to(self.device).freeze()
-        else:
-            self.backend = f"PyTorch ({self.device.type})"
-            self.network = folded_network(checkpoint).to(self.device)
-
-    def infer(self, frame: np.ndarray) -> list[np.ndarray]:
-        import torch
-
-        from aeroyolo.model.network import to_input
-
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # TF32 drops 13 bits
-            heads = self.network(to_input(frame[None], self.device))
-        return [head[0].permute(1, 2, 0).cpu().numpy() for head in heads]
-
-
-def open_runner(path: Path, options: RunOptions) -> Runner:
-    return TorchRunner(load_checkpoint(path), options)
+    def build_network(self, checkpoint: Checkpoint) -> torch.nn.Module:
+        return QuantNetwork(checkpoint).to(self.device).freeze()

@@ -3,15 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from typing_extensions import TypedDict
 
-from aeroyolo.errors import UserError, unknown
+from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike
 from aeroyolo.ir.card import ModelCard, SizeLike
+from aeroyolo.runtime.backends import default_runtime, find_runtime
 from aeroyolo.runtime.decode import Detections, decode
 from aeroyolo.runtime.starters import locate
 
@@ -23,6 +23,14 @@ class RunOptions:
     conf: float = 0.0  # the least that `candidates` will be asked for; the rest may go early
 
 
+class DeviceFacts(TypedDict, total=False):
+    """What a benchmark records of a runner's device. A back end adds its own keys in a subclass."""
+
+    gpu: str
+    device_memory_bytes: int
+    precision: str  # where it says more than the card's
+
+
 class Runner(ABC):
     """Runs a network on letterboxed frames."""
 
@@ -30,6 +38,7 @@ class Runner(ABC):
     backend: str
     frames_in_flight = 1  # more where `stream` is faster than one call after another
     transfer_seconds: float | None = None  # of the last call, where copies are timed apart
+    speed_caveat: str | None = None  # of a stand-in, which has a target's accuracy, not its speed
 
     def __call__(self, frame: np.ndarray) -> list[np.ndarray]:
         """RGB uint8 (height, width, 3) to the arrays that `candidates` reads.
@@ -51,8 +60,7 @@ class Runner(ABC):
         """The boxes before NMS, in the frame's pixels."""
         return decode(outputs, self.card, conf, multi_label)
 
-    def describe(self) -> dict[str, Any]:
-        """What a benchmark should record of the device, such as `gpu` and `device_memory_bytes`."""
+    def describe(self) -> DeviceFacts:
         return {}
 
     def close(self) -> None:  # noqa: B027
@@ -71,43 +79,11 @@ class Runner(ABC):
     def infer(self, frame: np.ndarray) -> list[np.ndarray]: ...
 
 
-# Each module has `open_runner(path, options)` and is imported on first use.
-BACKENDS = {
-    "torch": "aeroyolo.quant.runner",
-    "onnxruntime": "aeroyolo.cpu.runner",
-    "reference": "aeroyolo.export.reference_runner",
-    "board": "aeroyolo.fpga.board.runner",
-    "tensorrt": "aeroyolo.jetson.runner",
-}
-BOARD_OR_REFERENCE = "aeroyolo.fpga.board.choice"
-BACKEND_OF_SUFFIX = {
-    ".safetensors": "torch",
-    ".pt": "torch",
-    ".onnx": "onnxruntime",
-    ".engine": "tensorrt",
-    ".plan": "tensorrt",
-}
-
-
 def open_runner(model: PathLike, options: RunOptions, backend: str | None = None) -> Runner:
     path = Path(locate(model))
     if not path.exists():
         raise UserError(f"{path} does not exist. Give a trained model's file.")
     if options.threads is not None and options.threads < 1:
         raise UserError("The number of threads must be 1 or more.")
-    runner: Runner = import_module(_module(path, backend)).open_runner(path, options)
-    return runner
-
-
-def _module(path: Path, backend: str | None) -> str:
-    if not backend and path.is_dir():
-        return BOARD_OR_REFERENCE
-    backend = backend or BACKEND_OF_SUFFIX.get(path.suffix.lower())
-    if backend is None:
-        raise UserError(
-            f"{path} cannot be run. Give a checkpoint (.safetensors or .pt), an .onnx file, "
-            "an .engine or an FPGA folder."
-        )
-    if backend not in BACKENDS:
-        raise unknown("back end", backend, BACKENDS)
-    return BACKENDS[backend]
+    runtime = find_runtime(backend) if backend else default_runtime(path)
+    return runtime.open_runner(path, options)

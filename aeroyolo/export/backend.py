@@ -1,0 +1,73 @@
+"""The back ends that need no hardware: ONNX and QONNX files, and the integer reference."""
+
+from abc import abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from aeroyolo.extras import require
+from aeroyolo.files import PathLike, require_replaceable, write_atomically
+from aeroyolo.ir.card import SizeLike
+from aeroyolo.ir.graph import Graph
+from aeroyolo.runtime.backends import Exported, NoOptions, Runtime, Target
+from aeroyolo.runtime.runner import Runner, RunOptions
+from aeroyolo.runtime.starters import locate
+
+if TYPE_CHECKING:
+    import onnx
+
+
+class ExportedFile(Exported):
+    bytes: int
+
+
+class OnnxFileTarget(Target[NoOptions]):
+    options = NoOptions
+
+    @abstractmethod
+    def build(self, model: PathLike, size: SizeLike | None) -> "onnx.ModelProto": ...
+
+    def export(
+        self, model: PathLike, out: Path, size: SizeLike | None, options: NoOptions
+    ) -> ExportedFile:
+        from aeroyolo.export.onnx_opening import FILE_START
+
+        require_replaceable(out, "an ONNX file from aeroyolo", FILE_START)
+        write_atomically(out, self.build(locate(model), size).SerializeToString())
+        return ExportedFile(kind=self.name, path=str(out), bytes=out.stat().st_size)
+
+
+class Onnx(OnnxFileTarget):
+    writes, extra = (".onnx",), "train"
+    title = "Lower to the integer graph and write ONNX"
+    output_key, output_name = "onnx", "model.onnx"
+
+    def build(self, model: PathLike, size: SizeLike | None) -> "onnx.ModelProto":
+        from aeroyolo.export.load import load_portable_onnx
+        from aeroyolo.export.onnx_files import simplified
+
+        require(self.extra)
+        return simplified(load_portable_onnx(model, size)[0])
+
+
+class Qonnx(OnnxFileTarget):
+    writes = (".onnx", ".qonnx")
+    title = "Write QONNX"
+    output_key, output_name = "qonnx", "model.qonnx.onnx"
+
+    def build(self, model: PathLike, size: SizeLike | None) -> "onnx.ModelProto":
+        from aeroyolo.export.load import load_integer_graph
+        from aeroyolo.export.onnx_files import QonnxBuilder
+
+        return QonnxBuilder(load_integer_graph(model, size)).build()
+
+
+class Reference(Runtime):
+    def obstacle(self, graph: Graph) -> str | None:
+        from aeroyolo.export.limits import fpga_obstacle
+
+        return fpga_obstacle(graph)
+
+    def open_runner(self, path: Path, options: RunOptions) -> Runner:
+        from aeroyolo.export.reference_runner import open_runner
+
+        return open_runner(path, options)
