@@ -1,4 +1,4 @@
-"""A program's network calls, seen from outside it, since native code never passes through Python."""
+"""A program's network calls, seen from outside it: native code never passes through Python."""
 
 import re
 
