@@ -62,7 +62,7 @@ def main():
     print(f"{len(paths)} files, of which {reduced} can be decoded at a reduced size:")
     print(f"OpenCV        {cpu_ms(with_opencv, paths):.2f}")
     routes = {
-        "full size": (lambda path: prepare(read_pixels(path)), map(read_image, paths)),
+        "full size": (lambda path: prepare(read_image(path)), map(read_image, paths)),
         "reduced size": (prepare, paths),
     }
     for name, (route, source) in routes.items():

@@ -10,6 +10,7 @@ from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike, writable_folder
 from aeroyolo.ir.card import SizeLike
 from aeroyolo.progress import progress
+from aeroyolo.runtime.bands import BandsLike
 from aeroyolo.runtime.detector import Detector
 from aeroyolo.runtime.outputs.formats import find_formats
 from aeroyolo.runtime.outputs.recorder import Recorder
@@ -29,6 +30,7 @@ def predict(
     backend: str | None = None,
     tiles: bool = False,
     zoom: float | None = None,
+    bands: BandsLike | None = None,
     frames: int | None = None,
     out: PathLike | None = None,
     save: str | Iterable[str] | None = None,
@@ -49,7 +51,9 @@ def predict(
     tiling, opened = choose_tiling(tiles, zoom), Source(source)
     collected = _Collector()
     writers = [into or collected]
-    with Detector(model, conf=conf, iou=iou, size=size, backend=backend, tiles=tiling) as detector:
+    with Detector(
+        model, conf=conf, iou=iou, size=size, backend=backend, tiles=tiling, bands=bands
+    ) as detector:
         classes = detector.card.classes
         if out is not None:
             job = Job(writable_folder(out), classes, opened.files)

@@ -12,6 +12,7 @@ from aeroyolo import defaults
 from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike
 from aeroyolo.ir.card import SizeLike
+from aeroyolo.runtime.bands import BandsLike, parse_bands
 from aeroyolo.runtime.cores import count_decoders, opencv_threads
 from aeroyolo.runtime.decode import Detections
 from aeroyolo.runtime.images import as_pixels
@@ -29,7 +30,7 @@ Failure = tuple[Picture, UserError]
 
 
 class Detector:
-    """Call it with an RGB uint8 image of any size to get boxes in that image's pixels."""
+    """Call it with an image of any size to get boxes in that image's pixels."""
 
     def __init__(
         self,
@@ -44,16 +45,19 @@ class Detector:
         threads: int | None = None,
         backend: str | None = None,
         tiles: bool | Tiling | None = False,
+        bands: BandsLike | None = None,
     ) -> None:
         for name, value in (("conf", conf), ("iou", iou)):
             if not 0 <= value <= 1:
                 raise UserError(f"{name} is a fraction from 0 to 1, not {value}.")
         if max_detections is not None and max_detections < 1:
             raise UserError(f"max_detections must be 1 or more, not {max_detections}.")
+        chosen_bands = parse_bands(bands)
         self.tiling = Tiling() if tiles is True else tiles or None
         self._least_conf = min(conf, VIEW_CONF) if self.tiling else conf
         self.runner = open_runner(model, RunOptions(size, threads, self._least_conf), backend)
         self.card = self.runner.card
+        self.bands = chosen_bands or self.card.bands
         self.conf, self.iou = conf, iou
         self.max_detections, self.multi_label = max_detections, multi_label
         self.limit_per_class = limit_per_class
@@ -63,7 +67,7 @@ class Detector:
             self._held.enter_context(opencv_threads(threads))
 
     def __call__(self, image: np.ndarray) -> Detections:
-        picture = Picture("array", as_pixels(image))
+        picture = Picture("array", as_pixels(image, self.bands).array)
         return self._alone(make_views(picture, self.card.size, self.tiling)).detections
 
     def predict(self, source: SourceLike | Source) -> Generator[Prediction, None, None]:
@@ -72,7 +76,7 @@ class Detector:
 
         def prepare(picture: Picture) -> Views | Failure:
             try:
-                return make_views(picture, self.card.size, self.tiling)
+                return make_views(replace(picture, bands=self.bands), self.card.size, self.tiling)
             except UserError as error:
                 return picture, error
 
@@ -113,7 +117,7 @@ class Detector:
         self.close()
 
     def preprocess(self, image: np.ndarray) -> tuple[np.ndarray, Letterbox]:
-        return letterbox(as_pixels(image).array, self.card.size)
+        return letterbox(as_pixels(image, self.bands).array, self.card.size)
 
     def postprocess(self, heads: list[np.ndarray], placement: Letterbox) -> Detections:
         return self._boxes(heads, placement, self.conf)

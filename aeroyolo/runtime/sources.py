@@ -13,7 +13,15 @@ from aeroyolo.files import PathLike
 from aeroyolo.ir.card import Size
 from aeroyolo.progress import say
 from aeroyolo.runtime.addresses import Address, as_address, public_name
-from aeroyolo.runtime.images import IMAGE_SUFFIXES, Pixels, as_pixels, list_files, read_pixels
+from aeroyolo.runtime.bands import Bands
+from aeroyolo.runtime.images import (
+    IMAGE_SUFFIXES,
+    Pixels,
+    as_pixels,
+    choose_bands,
+    list_files,
+    read_pixels,
+)
 from aeroyolo.runtime.video import VIDEO_SUFFIXES, Video, read_video, video_name
 
 DRAWN_MARK = ".boxes"  # between a source's whole name and the suffix of its drawn copy
@@ -26,15 +34,20 @@ class Picture:
     """An image or a video's frame. A file is read only when its pixels are asked for."""
 
     name: str
-    content: Path | Pixels
+    content: Path | np.ndarray  # a video's frame is grey or BGR
     frame: int = 0
     seconds: float = 0.0
     video: Video | None = None
     is_first: bool = True  # of its video, whose frame 0 may have been dropped
     may_skip: bool = False
+    bands: Bands | None = None
 
     def pixels(self, frame: Size | None = None) -> Pixels:
-        return read_pixels(self.content, frame) if isinstance(self.content, Path) else self.content
+        if isinstance(self.content, Path):
+            return read_pixels(self.content, frame, self.bands)
+        if self.video:
+            return choose_bands(self.content, self.bands, self.name, is_bgr=True)
+        return as_pixels(self.content, self.bands)
 
 
 class Source:
@@ -88,7 +101,7 @@ class Source:
         name = video_name(source)
         with closing(read_video(source, threads, lambda text: self.report(name, text))) as frames:
             for count, (bgr, number, seconds, video) in enumerate(frames):
-                yield Picture(name, as_pixels(bgr, True), number, seconds, video, count == 0)
+                yield Picture(name, bgr, number, seconds, video, count == 0)
 
 
 def is_video(path: Path) -> bool:
@@ -117,7 +130,7 @@ def _entries(items: Iterable[PathLike | np.ndarray]) -> Iterator[Picture]:
         if isinstance(item, np.ndarray):
             # A camera's iterator may fill the same buffer again while this one is still in flight.
             is_lasting = isinstance(items, Sequence | np.ndarray)
-            yield Picture(f"array {index}", as_pixels(item if is_lasting else item.copy()))
+            yield Picture(f"array {index}", item if is_lasting else item.copy())
         elif isinstance(item, str | os.PathLike):
             in_folder = Path(item).is_dir()
             for path in source_files(item, IMAGE_SUFFIXES | VIDEO_SUFFIXES):

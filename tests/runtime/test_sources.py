@@ -192,8 +192,8 @@ def test_what_is_no_source_is_refused(detector, tmp_path):
         (tmp_path / "a.jpg", "does not exist"),
         (tmp_path, "holds no images"),
         ("", "is empty"),
-        (IMAGE[..., 0], "RGB uint8"),
-        ([IMAGE / 255], "RGB uint8"),
+        (IMAGE.transpose(2, 0, 1), "height, width, bands"),
+        ([IMAGE.astype(str)], "must hold numbers"),
         (Image.fromarray(IMAGE), "paths or RGB arrays"),
         ("ftp://pilot:s3cret@127.0.0.1/a", "^ftp://127.0.0.1/a is not one of"),
     ]
