@@ -22,6 +22,7 @@ def command(
     backend: options.Backend = None,
     tiles: options.Tiles = False,
     zoom: options.Zoom = None,
+    bands: options.Bands = None,
     frames: Annotated[int | None, Option(help="Stop after so many images or frames.")] = None,
     out: Annotated[Path | None, Option("--out", "-o", help="A folder for the results.")] = None,
     save: Annotated[str | None, Option(help=SAVE)] = None,
@@ -32,7 +33,7 @@ def command(
 
     # A service manager's stop must close the files as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    running = {"conf": conf, "iou": iou, "size": size, "backend": backend}
+    running = {"conf": conf, "iou": iou, "size": size, "backend": backend, "bands": bands}
     limits = {"tiles": tiles, "zoom": zoom, "frames": frames}
     printer = (JsonPrinter if json else TablePrinter)(sys.stdout)
     saving = {"out": out, "save": save, "into": printer}

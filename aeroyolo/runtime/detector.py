@@ -19,7 +19,7 @@ from aeroyolo.runtime.images import as_pixels
 from aeroyolo.runtime.letterbox import Letterbox, letterbox
 from aeroyolo.runtime.nms import suppress, suppress_each_class
 from aeroyolo.runtime.prediction import Prediction
-from aeroyolo.runtime.prefetch import map_ahead, until_failure
+from aeroyolo.runtime.prefetch import parallel_map, until_failure
 from aeroyolo.runtime.runner import RunOptions, open_runner
 from aeroyolo.runtime.sources import Picture, Source, SourceLike
 from aeroyolo.runtime.tile_merging import VIEW_CONF, merge
@@ -57,7 +57,7 @@ class Detector:
         self._least_conf = min(conf, VIEW_CONF) if self.tiling else conf
         self.runner = open_runner(model, RunOptions(size, threads, self._least_conf), backend)
         self.card = self.runner.card
-        self.bands = chosen_bands or self.card.bands
+        self.bands = chosen_bands or getattr(self.card, "bands", None)
         self.conf, self.iou = conf, iou
         self.max_detections, self.multi_label = max_detections, multi_label
         self.limit_per_class = limit_per_class
@@ -94,7 +94,7 @@ class Detector:
                 return
             # Tiles keep the network busy for far longer than decoding takes, and scenes are large.
             decoders = min(self._decoders, 1) if self.tiling else self._decoders
-            with closing(map_ahead(prepare, pictures, decoders)) as prepared:
+            with closing(parallel_map(prepare, pictures, decoders)) as prepared:
                 yield from self._streamed(readable(prepared))
 
     def stream(

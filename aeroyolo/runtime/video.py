@@ -13,7 +13,7 @@ import numpy as np
 from aeroyolo.errors import UserError
 from aeroyolo.progress import say
 from aeroyolo.runtime.addresses import Address, public_name
-from aeroyolo.runtime.prefetch import newest
+from aeroyolo.runtime.prefetch import prefetch
 
 VIDEO_SUFFIXES = {
     *(".avi", ".flv", ".h264", ".h265", ".m2ts", ".m4v", ".mjpeg", ".mkv", ".mov", ".mp4"),
@@ -49,7 +49,7 @@ def read_video(
     video = Video(fps if 0 < fps <= MOST_FPS else USUAL_FPS, stated if has_length else None)
     is_live = not (has_length or isinstance(source, Path))
     frames, last = _frames(capture, video, is_live), None
-    with closing(newest(frames) if is_live else frames) as wanted:
+    with closing(prefetch(frames, drop_stale=True) if is_live else frames) as wanted:
         for last in wanted:
             yield last
     if last is None:

@@ -16,7 +16,7 @@ import pytest
 from aeroyolo import api
 from aeroyolo.cli.interrupts import interruptible
 from aeroyolo.runtime.addresses import as_address, public_name
-from aeroyolo.runtime.prefetch import newest
+from aeroyolo.runtime.prefetch import prefetch
 from aeroyolo.runtime.video import count_frames
 from tests.support import ROOT
 from tests.support.painted import use_painted, write_clip
@@ -47,7 +47,7 @@ def test_a_slow_reader_gets_only_the_newest():
         sent.set()
         raise OSError("lost")
 
-    reader = newest(items())
+    reader = prefetch(items(), 1, True)
     assert next(reader) == 0
     taken.set()
     sent.wait()
@@ -57,9 +57,7 @@ def test_a_slow_reader_gets_only_the_newest():
 
 
 def test_a_program_may_end_without_closing_an_endless_source():
-    script = (
-        "from aeroyolo.runtime.prefetch import newest; x = newest(iter(int, 1)); print(next(x))"
-    )
+    script = "from aeroyolo.runtime.prefetch import prefetch; x = prefetch(iter(int, 1), 1, True); print(next(x))"
     assert subprocess.check_output([sys.executable, "-c", script], timeout=60) == b"0\n"
 
 
@@ -120,7 +118,7 @@ def test_a_live_source_is_closed_by_the_thread_that_reads_it():
             closers.append(threading.current_thread())
 
     closers, source = [], endless()
-    with closing(newest(source)) as frames:
+    with closing(prefetch(source, 1, True)) as frames:
         reader = next(frames)
     assert closers == [reader]
 
