@@ -11,8 +11,6 @@ import bisect
 import sys
 import time
 from dataclasses import replace
-from types import SimpleNamespace
-from unittest.mock import patch
 
 import numpy as np
 from finn.transformation.fpgadataflow.set_folding import SetFolding
@@ -22,7 +20,7 @@ from aeroyolo import api
 from aeroyolo.api.describing import open_network
 from aeroyolo.fpga import convert
 from aeroyolo.fpga import stage as kinds
-from aeroyolo.fpga.folded import LANES_ATTRIBUTE
+from aeroyolo.fpga.apply_plan import LANES_ATTRIBUTE
 from aeroyolo.fpga.plan.folding import count_dsp
 from aeroyolo.fpga.plan.limits import read_limits
 from aeroyolo.fpga.plan.planner import Planner
@@ -42,6 +40,13 @@ ROWS = (  # network, size, options, the most cycles a frame
 MOST_SECONDS = 30
 WIDTHS = (36, 72, 144, 288, 1024)  # limits on the bits of weights for each PE; FINN's is the first
 TARGETS = np.geomspace(4e5, 4e7, 240).astype(int).tolist()
+
+
+class StockDataflow(convert.Dataflow):
+    """With FINN's own forms of every layer, which SetFolding can fold."""
+
+    def use_our_modules(self) -> None:
+        pass
 
 
 def any_weights(network: str, size: str) -> IntegerGraph:
@@ -68,7 +73,7 @@ def set_folding(
             )
         name = stage.layer.name
         own = foldings.get(name, Folding(0, 0, weight_bits=8))
-        if stage.kind == kinds.MATRIX:
+        if stage.kind == kinds.MVAU:
             own = replace(own, lanes=own.lanes or stage["SIMD"], pe=stage["PE"], simd=stage["SIMD"])
         elif stage.kind == kinds.REQUANT:
             own = replace(own, out_lanes=stage["PE"])
@@ -83,8 +88,7 @@ def set_folding(
 def finn_row(network: str, size: str, options: dict, dsp: int) -> str:
     ints, limits = any_weights(network, size), read_limits(**options | {"on_chip": True})
     shapes = network_shapes(ints.graph, ints.card.size)
-    with patch.object(convert, "ops", SimpleNamespace()):  # FINN's own forms, which it can fold
-        dataflow = convert.Dataflow(ints, limits.board)
+    dataflow = StockDataflow(ints, limits.board)
 
     def fastest(width: int, helped: bool) -> tuple[dict[str, Folding], float]:
         def within(target: int) -> bool:

@@ -46,7 +46,7 @@ def simulate(
             raise UserError(f"{name} is from {least:,} to {most:,}, not {given[name]}.")
     require("simulate")
     from aeroyolo.export.load import FOLDER_MODEL, load_integer_graph
-    from aeroyolo.fpga.sim.cosimulation import prove
+    from aeroyolo.fpga.sim.cosimulation import cosimulate
 
     ints = load_integer_graph(design.checked(FOLDER_MODEL))
     if source is None:
@@ -57,4 +57,4 @@ def simulate(
         images = (read_image(path) for path in paths)
     inputs = [letterbox(image, ints.card.size)[0] for image in images]
     conditions = {"latency": dram_latency, "stall_percent": round(100 * stalls), "seed": seed}
-    return prove(design, ints, inputs, **conditions) | given
+    return cosimulate(design, ints, inputs, **conditions) | given

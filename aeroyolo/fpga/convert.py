@@ -36,7 +36,7 @@ from aeroyolo.export.requant import requantisers
 from aeroyolo.fpga.boards import Board
 from aeroyolo.fpga.finn_graph import sum_name, tensor_names, write_finn_graph
 from aeroyolo.fpga.rtl import ops
-from aeroyolo.fpga.stage import ADD, DEPTHWISE, FIFO, FORK, MATRIX, REQUANT, Stage
+from aeroyolo.fpga.stage import ADD, FIFO, FORK, MVAU, REQUANT, VVAU, Stage
 from aeroyolo.ir.integer_graph import IntegerGraph
 
 # FINN warns of each port that has no FIFO. Those belong to the DMA, which is not in this graph.
@@ -93,11 +93,11 @@ class Dataflow:
         for stage in self.stages:
             self._configure(stage)
 
-    @property
-    def leftover_nodes(self) -> list[str]:
-        """The nodes that are not hardware layers."""
-        nodes = self.model.graph.node
-        return [node.op_type for node in nodes if not is_fpgadataflow_node(node)]
+    def use_our_modules(self) -> None:
+        """For the layers that FINN has only as HLS."""
+        for node in self.model.graph.node:
+            if hasattr(ops, f"{node.op_type}_rtl"):
+                node.op_type, node.domain = f"{node.op_type}_rtl", ops.__name__
 
     def insert_width_converters(self) -> None:
         """Join the stages whose folding gives them streams of different widths."""
@@ -136,7 +136,7 @@ class Dataflow:
         if stage.kind == REQUANT:
             # Embedded constants are printed with six decimals, which changes the outputs.
             stage.set(mem_mode="internal_decoupled")
-        elif stage.kind in (MATRIX, DEPTHWISE, ADD):
+        elif stage.kind in (MVAU, VVAU, ADD):
             attribute = "out_dtype" if stage.kind == ADD else "accDataType"
             stage.set(**{attribute: f"INT{self.requantisers[stage.layer.name].sum_bits}"})
 
@@ -155,13 +155,11 @@ class Dataflow:
     def _specialise(self) -> list[Stage]:
         # FINN puts a new node at its count among the generic ones, ahead of those that feed it.
         order = {node.output[0]: index for index, node in enumerate(self.model.graph.node)}
-        for node in self.model.graph.node:
-            if hasattr(ops, f"{node.op_type}_rtl"):
-                node.op_type, node.domain = f"{node.op_type}_rtl", ops.__name__
+        self.use_our_modules()
         self.model.transform(SpecializeLayers(self.board.part))
         self.model.graph.node.sort(key=lambda node: order[node.output[0]])
-        if self.leftover_nodes:
-            kinds = ", ".join(sorted(set(self.leftover_nodes)))
+        if left := {x.op_type for x in self.model.graph.node if not is_fpgadataflow_node(x)}:
+            kinds = ", ".join(sorted(left))
             raise RuntimeError(f"FINN left nodes that are not hardware layers: {kinds}.")
         self._import_domains(node.domain for node in self.model.graph.node)
         self._type_new_streams()

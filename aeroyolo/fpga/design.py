@@ -10,8 +10,8 @@ from aeroyolo.errors import UserError
 from aeroyolo.export.load import FOLDER_MODEL
 from aeroyolo.export.onnx_files import QdqBuilder
 from aeroyolo.files import file_hash, writable_folder, write_json
+from aeroyolo.fpga.apply_plan import apply_plan
 from aeroyolo.fpga.convert import Dataflow
-from aeroyolo.fpga.folded import apply_plan
 from aeroyolo.fpga.folder import (
     DESIGN_FILE,
     FORMAT_VERSION,
@@ -41,7 +41,6 @@ def write_design(ints: IntegerGraph, plan: Plan, folder: Path) -> dict[str, Any]
         "format_version": FORMAT_VERSION,
         **summarise(plan, ints.card),
         "hardware_layers": len(dataflow.stages),
-        "leftover_nodes": len(dataflow.leftover_nodes),
         "outputs": [
             {
                 "tensor": dataflow.tensors[head.name],

@@ -9,9 +9,6 @@ TOP = "aeroyolo_kernel"  # with ap_clk, ap_rst_n, CONTROL_PORT and one AXI4 mast
 CONTROL_PORT = "s_axi_control"
 CONTROL_ADDRESS_BITS = 12
 ADDRESS_BITS = 64
-BEAT_BYTES = 16
-BURST_BEATS = 16
-BURST_BYTES = BEAT_BYTES * BURST_BEATS  # buffers are aligned to it, so no burst crosses 4 kB
 MOST_SLOTS = 255
 
 

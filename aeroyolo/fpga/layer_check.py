@@ -73,7 +73,7 @@ def _expected(stage: Stage, trace: Trace, own_input: np.ndarray) -> np.ndarray:
     layer = stage.layer
     if stage.kind in PASS_THROUGH:
         return own_input
-    if stage.kind in (kinds.MATRIX, kinds.DEPTHWISE, kinds.ADD):
+    if stage.kind in (kinds.MVAU, kinds.VVAU, kinds.ADD):
         return trace.sums[layer.name][np.newaxis]
     if stage.kind in (kinds.PAD, kinds.WINDOW):
         padded = pad(trace.outputs[layer.inputs[0]], layer)
@@ -91,7 +91,7 @@ def _execute(
     node = stage.op.onnx_node
     context = {name: known[name].astype(np.float32) for name in node.input}
     context |= {name: np.zeros(shape, np.float32) for name in node.output}
-    if stage.kind == kinds.DEPTHWISE:  # its model reads the hardware's order; the window's does not
+    if stage.kind == kinds.VVAU:  # its model reads the hardware's order; the window's does not
         vectors = context[node.input[0]]
         by_lane = vectors.reshape(-1, stage.layer.kernel**2, shape[-1] // stage["PE"], stage["PE"])
         context[node.input[0]] = by_lane.swapaxes(1, 2).reshape(vectors.shape)

@@ -8,8 +8,8 @@ from aeroyolo.ir.graph import Layer
 # FINN's names for the kinds of stage.
 PAD = "FMPadding"
 WINDOW = "ConvolutionInputGenerator"
-MATRIX = "MVAU"
-DEPTHWISE = "VVAU"
+MVAU = "MVAU"  # the matrix-vector unit, for convolutions
+VVAU = "VVAU"  # the vector-vector unit, for depthwise ones
 REQUANT = "Requant"
 ADD = "ElementwiseAdd"
 CONCAT = "StreamingConcat"

@@ -20,7 +20,7 @@ from aeroyolo.launch import usable_cores
 from aeroyolo.progress import track
 
 PARTS_PER_RUN = 24  # Yosys takes seconds to load its libraries
-# VERILATOR selects the matrix unit's behavioural branch, so Yosys finds the DSPs for itself.
+# VERILATOR selects the MVAU's behavioural branch, so Yosys finds the DSPs for itself.
 READ = (
     "read_slang -DVERILATOR --allow-use-before-declare --timescale 1ns/1ps -Wnone "
     "--ignore-timing --ignore-assertions --unroll-limit 1000000"

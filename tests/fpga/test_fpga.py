@@ -15,10 +15,10 @@ from aeroyolo.errors import UserError
 from aeroyolo.export.reference import IntegerReference
 from aeroyolo.export.requant import settle_dead_channels
 from aeroyolo.fpga import convert
+from aeroyolo.fpga.apply_plan import apply_plan
 from aeroyolo.fpga.boards import find_board
 from aeroyolo.fpga.convert import Dataflow
 from aeroyolo.fpga.design import write_design
-from aeroyolo.fpga.folded import apply_plan
 from aeroyolo.fpga.folder import open_folder
 from aeroyolo.fpga.layer_check import check_layers, compare_layers
 from aeroyolo.ir.graph import Graph

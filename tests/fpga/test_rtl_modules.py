@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from aeroyolo.fpga.rtl.signals import MASTER
-from aeroyolo.fpga.rtl.sources import FINN_LIBRARY, SHELL_FILES, read_source
+from aeroyolo.fpga.rtl.sources import FINN_LIBRARY, SHELL_FILES, read_sources
 from aeroyolo.fpga.sim.verilator import BENCH_FOLDER, FLAGS, compile_bench
 from tests.support import SUPPORT
 
@@ -161,7 +161,7 @@ def writer_and_reader(word_bytes, words):
     return Case(hdl, [x], [x])
 
 
-def matrix_unit(simd):
+def mvau(simd):
     """FINN's, with a sum in every cycle: as shipped, it loses some when its reader stalls."""
     x, w = random(1500, simd, 8, True), Stream(RNG.integers(-127, 128, (1500, 2 * simd)), 8)
     sums = np.einsum("vs,vps->vp", x.values, w.values.reshape(-1, 2, simd))
@@ -188,7 +188,7 @@ CASES = {
         dram_fifo: [(7, 700, 2, 5), (21, 64, 3, 150), (112, 37, 9, 40), (14, 3, 4, 20)],
         long_fifo: [(7, 64, 1, "block"), (14, 3, 5, "block"), (35, 501, 6, "ultra")],
         writer_and_reader: [(3, 256), (2, 135), (30, 41), (16, 17), (18, 1)],
-        matrix_unit: [(1,), (3,), (4,)],
+        mvau: [(1,), (3,), (4,)],
     }.items()
     for index, arguments in enumerate(variants)
 }
@@ -228,7 +228,7 @@ def results(tmp_path_factory):
     matrix = ("mvu_pkg", "mvu_vvu_axi", "mvu", "add_multi", "replay_buffer")
     paths = [*(FINN_LIBRARY / "mvu" / f"{name}.sv" for name in matrix), *SHELL_FILES]
     paths += [BENCH_FOLDER / "ay_memory_model.sv", *(SUPPORT / "rtl").iterdir()]
-    sources = {path.name: read_source(path) for path in paths} | {"bench.sv": bench}
+    sources = read_sources(paths) | {"bench.sv": bench}
     compile_bench(sources, folder / "bench", FLAGS)
     runs = []
     for seed in "123":

@@ -19,7 +19,7 @@ from aeroyolo.fpga.design import write_design
 from aeroyolo.fpga.driver import Accelerator
 from aeroyolo.fpga.folder import open_folder
 from aeroyolo.fpga.kernel import Register
-from aeroyolo.fpga.sim.cosimulation import prove
+from aeroyolo.fpga.sim.cosimulation import cosimulate
 from aeroyolo.fpga.sim.device import SimulatedDevice
 from aeroyolo.ir.integer_graph import IMAGE_LEVELS
 from tests.support.synthetic import (
@@ -141,7 +141,9 @@ def test_a_constant_layer_proves_nothing(fpga_folder):
     ints = tiny_graph()
     ints.convs["reduce"].weight[:] = 0  # each channel keeps its own bias
     with pytest.raises(UserError, match="the same in reduce, up, so"):
-        prove(open_folder(fpga_folder), ints, [random_frame((64, 32), seed) for seed in (0, 1)])
+        cosimulate(
+            open_folder(fpga_folder), ints, [random_frame((64, 32), seed) for seed in (0, 1)]
+        )
 
 
 @pytest.mark.parametrize("seed", range(3))

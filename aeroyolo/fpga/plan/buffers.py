@@ -1,69 +1,101 @@
-"""The memories that a folded layer holds."""
+"""Which memories a folded layer needs, and how many words of what width each must hold.
+
+A convolution has them in this order. `memory.py` then says where each may go.
+
+    input FIFO -> line buffer -> FIFO of vectors -> MVAU -> queue -> requantiser -> queue
+                                            (weights, replay)       (constants)
+"""
 
 from collections.abc import Iterator, Sequence
 
-from aeroyolo.fpga.kernel import BEAT_BYTES, BURST_BYTES
-from aeroyolo.fpga.plan.cycle_model import pace, spare_pixels
-from aeroyolo.fpga.plan.memory import DMA_BITS, DMA_WORDS, Memory, dram_word_bytes
+from aeroyolo.fpga.constants import BEAT_BITS, BEAT_BYTES, BURST_BYTES
+from aeroyolo.fpga.plan.cycle_model import layer_timing, spare_pixels
+from aeroyolo.fpga.plan.memory import Memory, dma_buffer, dram_word_bytes, power_of_two_from
 from aeroyolo.fpga.plan.schedule import Wait
 from aeroyolo.fpga.plan.shapes import Folding, Shape
 
-SLACK_WORDS = 4  # a FIFO's own latency
-# A skip may go to DRAM if its words wait for two bursts to fill and for this many cycles more.
-DRAM_ROUND_TRIP = 1000
+SLACK_WORDS = 4  # for a FIFO's own latency
+DRAM_ROUND_TRIP = 1000  # cycles, with room for a busy bus
+SKIP_BUS_SHARE = 0.5  # of a master's rate; the rest is for catching up after a stall
 
 
 def layer_memories(
     shape: Shape, folding: Folding, waits: Sequence[Wait], period: int
 ) -> Iterator[Memory]:
-    name, channels = shape.layer.name, shape.output.channels
+    """`waits` has one entry for each input, and `period` is the design's cycles a frame."""
     for port, wait in enumerate(waits):
         yield _input_fifo(shape, folding, port, wait, period)
     if shape.layer.op in ("input", "head"):
-        yield Memory(name, "dma", DMA_BITS, DMA_WORDS)
+        yield dma_buffer(shape.layer.name)
     if shape.has_window:
         yield _line_buffer(shape, folding)
     if shape.layer.op == "upsample":
-        words = shape.inputs[0].columns * channels // folding.lanes
-        yield Memory(name, "row", folding.lanes * shape.output.bits, words)
+        yield _repeated_row(shape, folding)
     if shape.layer.depthwise:
-        words = shape.vector // folding.lanes
-        yield Memory(name, "weights", folding.lanes * folding.weight_bits, words)
-    if shape.has_matrix:
-        yield from _matrix_memories(shape, folding)
-    if shape.sum_bits:
-        words = 1 if shape.layer.op == "add" else channels // folding.out_lanes
-        yield Memory(name, "constants", folding.out_lanes * shape.constant_bits, words)
-        yield Memory(name, "queue", folding.out_lanes * shape.output.bits, 1)
+        yield _depthwise_weights(shape, folding)
+    if shape.has_mvau:
+        yield from _mvau_memories(shape, folding)
+    if shape.has_requantiser:
+        yield from _requantiser_memories(shape, folding)
 
 
 def _input_fifo(shape: Shape, folding: Folding, port: int, wait: Wait, period: int) -> Memory:
     source = shape.inputs[port]
-    bits, words = folding.lanes * source.bits, source.channels // folding.lanes
-    frame_bytes = source.pixels * words * dram_word_bytes(bits)
-    waits_long = wait.cycles >= 2 * period * BURST_BYTES / frame_bytes + DRAM_ROUND_TRIP
-    # Half of the bus's rate is left for catching up.
-    narrow = bits <= 8 * BEAT_BYTES and frame_bytes <= period * BEAT_BYTES / 2
-    depth = max(1, wait.pixels) * words + SLACK_WORDS
-    frame_bytes *= waits_long and narrow
-    return Memory(shape.layer.name, "input", bits, depth, port=port, frame_bytes=frame_bytes)
+    bits, pixel_words = folding.lanes * source.bits, source.channels // folding.lanes
+    words = max(1, wait.pixels) * pixel_words + SLACK_WORDS
+    frame_bytes = source.pixels * pixel_words * dram_word_bytes(bits)
+    if not _is_long_skip(bits, frame_bytes, wait, period):
+        frame_bytes = 0
+    return Memory(shape.layer.name, "input", bits, words, port=port, frame_bytes=frame_bytes)
+
+
+def _is_long_skip(bits: int, frame_bytes: int, wait: Wait, period: int) -> bool:
+    """Whether a trip through DRAM would hold nothing up.
+
+    A word leaves only with its whole burst, so it must wait for one to fill on the way there and
+    one on the way back. And one master must carry the stream.
+    """
+    cycles_for_two_bursts = 2 * period * BURST_BYTES / frame_bytes
+    waits_long = wait.cycles >= cycles_for_two_bursts + DRAM_ROUND_TRIP
+    suits_bus = bits <= BEAT_BITS and frame_bytes <= period * BEAT_BYTES * SKIP_BUS_SHARE
+    return waits_long and suits_bus
 
 
 def _line_buffer(shape: Shape, folding: Folding) -> Memory:
-    layer, bits = shape.layer, folding.lanes * shape.inputs[0].bits
-    if folding.whole_window:  # a memory between each two rows of the window, which is in registers
+    layer, source = shape.layer, shape.inputs[0]
+    bits = folding.lanes * source.bits
+    if folding.whole_window:  # the window is in registers, with a memory between each two rows
         words = shape.padded_columns * layer.dilation - shape.span
         return Memory(layer.name, "window", bits, words, copies=layer.kernel - 1)
-    pixels = (shape.span - 1) * shape.padded_columns + shape.span + spare_pixels(shape, folding)
-    return Memory(layer.name, "window", bits, pixels * shape.inputs[0].channels // folding.lanes)
+    pixels = shape.window_reach + spare_pixels(shape, folding)
+    return Memory(layer.name, "window", bits, pixels * source.channels // folding.lanes)
 
 
-def _matrix_memories(shape: Shape, folding: Folding) -> Iterator[Memory]:
-    name, own = shape.layer.name, pace(shape, folding)
-    bits = folding.simd * shape.inputs[0].bits
-    yield Memory(name, "weights", folding.pe * folding.simd * folding.weight_bits, own.pixel)
-    yield Memory(name, "queue", folding.pe * shape.sum_bits, 1)
-    if own.vectors:
-        yield Memory(name, "vectors", bits, own.vectors * own.intake + SLACK_WORDS)
-    if folding.pe < shape.output.channels:  # each vector is replayed for every group of outputs
-        yield Memory(name, "replay", bits, max(2, 1 << (own.intake - 1).bit_length()))
+def _repeated_row(shape: Shape, folding: Folding) -> Memory:
+    words = shape.inputs[0].columns * shape.output.channels // folding.lanes
+    return Memory(shape.layer.name, "row", folding.lanes * shape.output.bits, words)
+
+
+def _depthwise_weights(shape: Shape, folding: Folding) -> Memory:
+    bits = folding.lanes * folding.weight_bits
+    return Memory(shape.layer.name, "weights", bits, shape.vector // folding.lanes)
+
+
+def _mvau_memories(shape: Shape, folding: Folding) -> Iterator[Memory]:
+    name, timing = shape.layer.name, layer_timing(shape, folding)
+    input_bits, vector_words = folding.simd * shape.inputs[0].bits, shape.vector // folding.simd
+    # It reads one word of PE x SIMD weights in each cycle of a pixel.
+    yield Memory(name, "weights", folding.pe * folding.simd * folding.weight_bits, timing.pixel)
+    yield Memory(name, "queue", folding.pe * shape.sum_bits, words=1)
+    if timing.vectors:
+        yield Memory(name, "vectors", input_bits, timing.vectors * vector_words + SLACK_WORDS)
+    if folding.pe < shape.output.channels:
+        yield Memory(name, "replay", input_bits, max(2, power_of_two_from(vector_words)))
+
+
+def _requantiser_memories(shape: Shape, folding: Folding) -> Iterator[Memory]:
+    name, lanes = shape.layer.name, folding.out_lanes
+    # An add has the same constants in every channel.
+    words = 1 if shape.layer.op == "add" else shape.output.channels // lanes
+    yield Memory(name, "constants", lanes * shape.constant_bits, words)
+    yield Memory(name, "queue", lanes * shape.output.bits, words=1)

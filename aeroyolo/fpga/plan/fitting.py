@@ -49,7 +49,7 @@ def likely_losses(shapes: Shapes) -> Losses:
     return {
         name: {bits: 4.0 ** (most - bits) - 1 for bits in WEIGHT_BITS if bits <= shape.weight_bits}
         for name, shape in shapes.items()
-        if shape.layer.op == "conv" and shape.has_matrix and shape.inputs[0].channels > 3
+        if shape.layer.op == "conv" and shape.has_mvau and shape.inputs[0].channels > 3
     }
 
 

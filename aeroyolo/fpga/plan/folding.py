@@ -10,12 +10,12 @@ from dataclasses import replace
 from functools import cache
 
 from aeroyolo.export.requant import WIDE_PORT
-from aeroyolo.fpga.plan.cycle_model import pace, repacking
+from aeroyolo.fpga.plan.cycle_model import layer_timing, repacking
 from aeroyolo.fpga.plan.shapes import Folding, Shape
 
 # Beside the cheapest foldings, those with up to this many times the products: a wider word of
 # weights may fill its blocks better.
-DEARER = 2
+MOST_EXTRA_PRODUCTS = 2
 LANE_CHOICES = 2
 WHOLE_WINDOW_CHANNELS = 4
 
@@ -32,9 +32,11 @@ def foldings_for(shapes: Mapping[str, Shape], cycles: int) -> dict[str, list[Fol
 
 
 def count_dsp(shape: Shape, folding: Folding) -> int:
-    """As the RTL instantiates them. FINN's own estimate for a matrix unit can be half of this."""
-    dsp = folding.out_lanes * bool(shape.sum_bits) + folding.lanes * shape.layer.depthwise
-    if shape.has_matrix:
+    """As the RTL instantiates them. FINN's own estimate for an MVAU can be half of this."""
+    dsp = folding.out_lanes if shape.has_requantiser else 0
+    if shape.layer.depthwise:
+        dsp += folding.lanes
+    if shape.has_mvau:
         dsp += folding.simd * math.ceil(folding.pe / products_per_dsp(shape, folding.weight_bits))
     return dsp
 
@@ -54,13 +56,13 @@ def _foldings(shape: Shape, step: int, cycles: int) -> list[Folding]:
     if shape.layer.op not in ("conv", "head"):
         return _in_time(shape, [Folding(count, count) for count in lanes], cycles)[:1]
     for out_lanes in _lane_counts(channels):
-        drain = channels // out_lanes
+        drain = channels // out_lanes  # the cycles in which a pixel leaves
         if shape.layer.op == "head":
             drain = math.ceil(drain * repacking(out_lanes * shape.output.bits // 8))
         if drain * shape.output.pixels > cycles:
             continue
-        if shape.has_matrix:
-            found = _matrix_foldings(shape, lanes, out_lanes, drain, cycles)
+        if shape.has_mvau:
+            found = _mvau_foldings(shape, lanes, out_lanes, drain, cycles)
         else:
             plain = [
                 Folding(count, out_lanes, weight_bits=shape.weight_bits)
@@ -73,10 +75,10 @@ def _foldings(shape: Shape, step: int, cycles: int) -> list[Folding]:
     return []
 
 
-def _matrix_foldings(
+def _mvau_foldings(
     shape: Shape, lanes: Sequence[int], out_lanes: int, drain: int, cycles: int
 ) -> list[Folding]:
-    """A matrix unit that outran its requantiser would stall, and lose cycles at each restart."""
+    """An MVAU that outran its requantiser would stall, and lose cycles at each restart."""
     work = shape.vector * shape.output.channels
     pairs = sorted(
         (pe * simd, pe, simd)
@@ -93,12 +95,12 @@ def _matrix_foldings(
         folding = Folding(simd, out_lanes, pe, simd, weight_bits=shape.weight_bits)
         found += _in_time(shape, list(_feeds(shape, folding, lanes)), cycles)[:LANE_CHOICES]
         if found:
-            widest = min(widest, DEARER * products)
+            widest = min(widest, MOST_EXTRA_PRODUCTS * products)
     return sorted(found, key=lambda folding: count_dsp(shape, folding))
 
 
 def _feeds(shape: Shape, folding: Folding, lanes: Sequence[int]) -> Iterator[Folding]:
-    """The ways to bring the matrix unit its inputs, narrowest first."""
+    """The ways to bring the MVAU its inputs, narrowest first."""
     if not shape.has_window:
         if folding.simd in lanes:
             yield folding
@@ -111,10 +113,11 @@ def _feeds(shape: Shape, folding: Folding, lanes: Sequence[int]) -> Iterator[Fol
 
 
 def _in_time(shape: Shape, foldings: Sequence[Folding], cycles: int) -> list[Folding]:
-    return [folding for folding in foldings if pace(shape, folding).period(shape) <= cycles]
+    return [folding for folding in foldings if layer_timing(shape, folding).period(shape) <= cycles]
 
 
 def _nested(first: int, second: int) -> bool:
+    """One width divides the other, so that a converter between them loses no cycles."""
     return first % second == 0 or second % first == 0
 
 

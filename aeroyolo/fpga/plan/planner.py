@@ -15,13 +15,12 @@ import numpy as np
 from aeroyolo.fpga.plan.buffers import layer_memories
 from aeroyolo.fpga.plan.cost import Cost, logic_cost, memory_cost
 from aeroyolo.fpga.plan.folding import foldings_for
-from aeroyolo.fpga.plan.groups import Group, Menu
 from aeroyolo.fpga.plan.limits import Limits
-from aeroyolo.fpga.plan.memory import Memory
+from aeroyolo.fpga.plan.memory import Memory, placements
 from aeroyolo.fpga.plan.plan import Plan
 from aeroyolo.fpga.plan.schedule import frame_cycles, waits
 from aeroyolo.fpga.plan.shapes import Folding, Shape
-from aeroyolo.fpga.plan.solver import Choices
+from aeroyolo.fpga.plan.solver import Choices, Group, Menu
 
 Losses = Mapping[str, Mapping[int, float]]  # by layer, what each number of weight bits would lose
 Foldings = Mapping[str, Sequence[Folding]]
@@ -31,7 +30,8 @@ CLOSE_ENOUGH = 1.01  # the search ends when it knows the least cycles within thi
 # are too narrow to fill a URAM.
 EASIEST = (3, 8, 32)
 RETRIES = (1, 1.02, 1.06, 1.15, 1.35, 2, 4)  # when a blend of choices fits and no whole one does
-ROUNDS, HOPELESS = 3, 1.02  # true depths save less than this of any resource
+ROUNDS = 3  # of choosing foldings, and working out their FIFOs' depths
+HOPELESS = 1.02  # times a limit: exact depths never save so much of any resource
 
 
 @dataclass(frozen=True)
@@ -115,6 +115,7 @@ class Planner:
 
     def _solve(self, groups: Sequence[Group], choices: Choices, limits: Cost) -> Plan:
         """The best within the limits, or else the nearest to them."""
+        # Cheapest means the least sum of the shares of each limit that the plan takes.
         shares = Cost(*(1 / limit if limit else 0 for limit in limits))._replace(dram_skips=0)
         # Bits are chosen by themselves: the network is planned again once it has them.
         aims = [Cost(loss=1)] if self.losses else [Cost(dram_skips=1), shares]
@@ -138,18 +139,21 @@ class Planner:
         period = frame_cycles(self.shapes, likely)
         waiting = waits(self.shapes, likely)
         has_uram = bool(self.limits.board.uram)
-        placements = partial(_placements, has_uram=has_uram, on_chip=self.limits.on_chip)
+        places = partial(_menu_of_places, has_uram=has_uram, on_chip=self.limits.on_chip)
         groups = []
         for name, shape in self.shapes.items():
             lanes = [likely[source].out_lanes for source in shape.layer.inputs]
             variants = [
                 [
                     Menu([x], np.array([logic_cost(shape, x, lanes)._replace(loss=loss)], float)),
-                    *map(placements, layer_memories(shape, x, waiting[name], period)),
+                    *map(places, layer_memories(shape, x, waiting[name], period)),
                 ]
                 for x, loss in self._with_bits(name, foldings[name])
             ]
-            groups += [Group(variants)] if variants[1:] else [Group([[x]]) for x in variants[0]]
+            if len(variants) > 1:
+                groups.append(Group(variants))
+            else:
+                groups += [Group([[menu]]) for menu in variants[0]]
         return groups
 
     def _with_bits(self, name: str, foldings: Sequence[Folding]) -> Iterator[tuple[Folding, float]]:
@@ -159,9 +163,9 @@ class Planner:
 
 
 @lru_cache(maxsize=2**16)  # most memories are the same in many foldings, and at many speeds
-def _placements(memory: Memory, has_uram: bool, on_chip: bool) -> Menu:
+def _menu_of_places(memory: Memory, has_uram: bool, on_chip: bool) -> Menu:
     barred = {"ultra": not has_uram, "shared": not has_uram, "dram": on_chip}
-    placed = [x for x in memory.placements() if not barred.get(x.style)]
+    placed = [x for x in placements(memory) if not barred.get(x.style)]
     return Menu(placed, np.array([memory_cost(x) for x in placed], float))
 
 

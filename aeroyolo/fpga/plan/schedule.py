@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from aeroyolo.defaults import DRAM_LATENCY
-from aeroyolo.fpga.plan.cycle_model import Pace, pace, spare_pixels
+from aeroyolo.fpga.plan.cycle_model import Timing, layer_timing, spare_pixels
 from aeroyolo.fpga.plan.shapes import Folding, Shape
 
 
@@ -24,38 +24,39 @@ class Wait:
     cycles: float  # the least that any of them is there
 
 
+FRAME_WAIT = Wait(1, 0)  # the frame is in memory, and is read when it is wanted
+
+
 def frame_cycles(shapes: Mapping[str, Shape], foldings: Mapping[str, Folding]) -> int:
-    return max(pace(shape, foldings[name]).period(shape) for name, shape in shapes.items())
+    return max(layer_timing(shape, foldings[name]).period(shape) for name, shape in shapes.items())
 
 
 def waits(
     shapes: Mapping[str, Shape], foldings: Mapping[str, Folding]
 ) -> dict[str, tuple[Wait, ...]]:
+    """By layer, the wait at each of its inputs."""
     period = frame_cycles(shapes, foldings)
     starts: dict[str, np.ndarray] = {}  # of each pixel's work
     ends: dict[str, np.ndarray] = {}  # when each pixel is wholly in its readers' FIFOs
     result = {}
     for name, shape in shapes.items():
-        own = pace(shape, foldings[name])
+        own = layer_timing(shape, foldings[name])
         step = (period - own.frame_gap) / shape.output.pixels
         offsets = np.arange(shape.output.pixels) * step
         sources = [x for x in shape.layer.inputs if shapes[x].layer.op != "input"]
         needed = _needed(shape)
+        # The sliding window runs this far ahead of the work, so its input is needed earlier.
         lead = own.vectors * step if own.vectors else own.row_gap
         earliest = {x: float((ends[x][needed] - offsets).max()) + lead for x in sources}
         first = max(earliest.values(), default=0.0)
         starts[name] = first + offsets
         ends[name] = starts[name] + own.pixel + own.delay
-        taken, by = _taken(shape, foldings[name], own)
-        result[name] = tuple(
-            Wait(
-                int((_begun(starts[x], period, starts[name] + by) - taken).max()),
-                first - earliest[x],
-            )
-            if x in earliest
-            else Wait(1, 0)  # the frame is in memory, and is read when it is wanted
-            for x in shape.layer.inputs
-        )
+        taken, taking_cycles = _taken(shape, foldings[name], own)
+        found = {}
+        for source in sources:
+            held = _begun(starts[source], period, starts[name] + taking_cycles) - taken
+            found[source] = Wait(int(held.max()), first - earliest[source])
+        result[name] = tuple(found.get(source, FRAME_WAIT) for source in shape.layer.inputs)
     return result
 
 
@@ -63,7 +64,7 @@ def latency_cycles(shapes: Mapping[str, Shape], foldings: Mapping[str, Folding])
     """From handing a frame to the idle accelerator until all of its results are in memory."""
     ends: dict[str, np.ndarray] = {}
     for name, shape in shapes.items():
-        own = pace(shape, foldings[name])
+        own = layer_timing(shape, foldings[name])
         ready = np.full(shape.output.pixels, float(DRAM_LATENCY + own.refill))
         needed = _needed(shape)
         for source in shape.layer.inputs:
@@ -88,7 +89,7 @@ def _needed(shape: Shape) -> np.ndarray:
     return pixels
 
 
-def _taken(shape: Shape, folding: Folding, own: Pace) -> tuple[np.ndarray, int]:
+def _taken(shape: Shape, folding: Folding, own: Timing) -> tuple[np.ndarray, int]:
     """For each output pixel, the input pixels that earlier ones have taken from the FIFO, and how
     long after its start it has taken its own."""
     pixels = np.arange(shape.output.pixels)
@@ -106,7 +107,7 @@ def _window_ends(shape: Shape) -> np.ndarray:
     """For each output pixel, the padded input's pixels up to its window's end."""
     row, column = np.divmod(np.arange(shape.output.pixels), shape.output.columns)
     stride = shape.layer.stride
-    return (row * stride + shape.span - 1) * shape.padded_columns + column * stride + shape.span
+    return (row * shape.padded_columns + column) * stride + shape.window_reach
 
 
 def _real_pixels(shape: Shape, padded_pixels: np.ndarray) -> np.ndarray:

@@ -23,24 +23,37 @@ class Tensor:
     def pixels(self) -> int:
         return self.rows * self.columns
 
+    @property
+    def value_bytes(self) -> int:
+        """In the host's memory, as the frame or a head's results."""
+        return math.ceil(self.bits / 8)
+
+    @property
+    def frame_bytes(self) -> int:
+        return self.pixels * self.channels * self.value_bytes
+
 
 @dataclass(frozen=True)
 class Shape:
     layer: Layer
     output: Tensor
     inputs: tuple[Tensor, ...]
-    readers: int
     weight_bits: int
     sum_bits: int  # 0 without a requantiser
     constant_bits: int  # of one channel's requantiser
 
     @property
-    def has_matrix(self) -> bool:
+    def has_mvau(self) -> bool:
+        """FINN's matrix-vector unit, which does all convolutions but the depthwise ones."""
         return self.layer.op in ("conv", "head") and not self.layer.depthwise
 
     @property
     def has_window(self) -> bool:
         return self.layer.kernel > 1
+
+    @property
+    def has_requantiser(self) -> bool:
+        return self.sum_bits > 0
 
     @property
     def taps(self) -> int:
@@ -60,18 +73,23 @@ class Shape:
         return self.inputs[0].columns + 2 * self.layer.padding
 
     @property
+    def window_reach(self) -> int:
+        """The padded input's pixels from a window's first tap to its last, in stream order."""
+        return (self.span - 1) * self.padded_columns + self.span
+
+    @property
     def products(self) -> int:
-        """Per frame, in the matrix unit."""
-        return self.vector * self.output.channels * self.output.pixels if self.has_matrix else 0
+        """Per frame, in the MVAU."""
+        return self.vector * self.output.channels * self.output.pixels if self.has_mvau else 0
 
 
 @dataclass(frozen=True)
 class Folding:
     """How many values each part of a layer handles in a cycle."""
 
-    lanes: int  # of the input FIFOs and what follows them, up to the matrix unit
+    lanes: int  # of the input FIFOs and what follows them, up to the MVAU
     out_lanes: int  # of the requantiser, and of the stream that leaves
-    pe: int = 0  # output channels that the matrix unit works on at once
+    pe: int = 0  # output channels that the MVAU works on at once
     simd: int = 0  # inputs that it takes at once
     whole_window: bool = False  # the sliding window gives all its taps in one word
     weight_bits: int = 0
@@ -93,7 +111,6 @@ def network_shapes(graph: Graph, size: Size) -> dict[str, Shape]:
             layer,
             Tensor(*layer.shape(size), HEAD_BITS if layer.op == "head" else bits),
             inputs,
-            sum(reader.inputs.count(layer.name) for reader in graph),
             weight_bits,
             sum_bits,
             sum_bits and constant_bits(sum_bits, LONGEST_SHIFT_BITS),

@@ -4,7 +4,11 @@ Its variables are a 0 or 1 for each choice, then the number of URAMs, then a spa
 choice may take half of a URAM, and a design takes whole ones.
 """
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import LinearConstraint, milp
@@ -16,6 +20,43 @@ from aeroyolo.fpga.plan.memory import BLOCK_BYTES
 GAP = 0.005  # from the best that is possible, at which the search ends
 MOST_NODES = 200  # not a time, so that the same question has the same answer
 SPARE_HALF = Cost(memory_bytes=BLOCK_BYTES["ultra"] / 2, uram=0.5)
+
+
+class Menu(NamedTuple):
+    """Such as the places where one memory may go."""
+
+    items: Sequence[object]
+    costs: np.ndarray  # a row for each item
+
+
+@dataclass(frozen=True)
+class Group:
+    """Choices that depend on each other: one variant, and one item from each of its menus.
+
+    The solver sees them flattened, with a row for every combination.
+    """
+
+    variants: Sequence[Sequence[Menu]]
+
+    def costs(self) -> np.ndarray:
+        return np.concatenate(
+            [reduce(_all_sums, (menu.costs for menu in menus)) for menus in self.variants]
+        )
+
+    def picks(self, row: int) -> list[object]:
+        """The items that make up a row of `costs`."""
+        for menus in self.variants:
+            sizes = [len(menu.items) for menu in menus]
+            if row < math.prod(sizes):
+                places = np.unravel_index(row, sizes)
+                return [menu.items[int(i)] for menu, i in zip(menus, places, strict=True)]
+            row -= math.prod(sizes)
+        raise IndexError(row)
+
+
+def _all_sums(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Each row of the first plus each row of the second."""
+    return (first[:, None] + second).reshape(-1, first.shape[1])
 
 
 class Choices:
@@ -58,10 +99,10 @@ class Choices:
         self, weights: np.ndarray, costs: np.ndarray, bounds: np.ndarray, whole: bool = True
     ) -> np.ndarray | None:
         choices, variables = self._firsts[-1], len(weights)
-        members = csr_array(
+        members = csr_array(  # each group's choices sum to 1
             (np.ones(choices), np.arange(choices), self._firsts), (len(self._kept), variables)
         )
-        urams = np.zeros(variables)
+        urams = np.zeros(variables)  # the choices' URAMs and the spare half make a whole number
         urams[: choices + 2] = Cost(*self._costs).uram
         urams[choices] = -1
         result = milp(

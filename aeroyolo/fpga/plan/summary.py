@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from aeroyolo.fpga.plan.cost import CHIP_RESOURCES, Cost, whole
-from aeroyolo.fpga.plan.cycle_model import pace
-from aeroyolo.fpga.plan.memory import BLOCK_BYTES, KINDS, Memory
+from aeroyolo.fpga.plan.cycle_model import layer_timing
+from aeroyolo.fpga.plan.memory import BLOCK_BYTES, Memory, Role
 from aeroyolo.fpga.plan.plan import Plan
 from aeroyolo.fpga.plan.planner import Planner
 from aeroyolo.fpga.plan.schedule import latency_cycles
@@ -13,6 +13,17 @@ from aeroyolo.fpga.plan.shapes import with_bits
 from aeroyolo.ir.card import ModelCard
 
 SLOWDOWNS = (1.5, 2, 4)
+KINDS: dict[Role, str] = {  # as `memory_by_kind` groups them
+    "weights": "weights",
+    "constants": "requant_constants",
+    "window": "line_buffers",
+    "replay": "line_buffers",
+    "row": "line_buffers",
+    "input": "fifos",
+    "vectors": "fifos",
+    "queue": "queues",
+    "dma": "queues",
+}
 
 
 def summarise(plan: Plan, card: ModelCard) -> dict[str, Any]:
@@ -69,7 +80,7 @@ def _layer_row(plan: Plan, name: str) -> dict[str, Any]:
     return {
         "layer": name,
         **vars(folding),
-        "cycles": pace(shape, folding).period(shape),
+        "cycles": layer_timing(shape, folding).period(shape),
         **_resources(cost),
         "memory_by_kind": _by_kind(memories),
         "memories": [

@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 
 from aeroyolo.fpga import stage as kinds
+from aeroyolo.fpga.constants import BURST_BYTES
 from aeroyolo.fpga.convert import Dataflow
-from aeroyolo.fpga.kernel import BURST_BYTES, Port, PortRole, Register
+from aeroyolo.fpga.kernel import Port, PortRole, Register
 from aeroyolo.fpga.plan.plan import Plan
 from aeroyolo.fpga.probes import Part
 from aeroyolo.ir.graph import Layer
@@ -52,15 +53,14 @@ def list_masters(dataflow: Dataflow, plan: Plan) -> list[Master]:
 
 def _dma(name: str, module: str, layer: Layer, plan: Plan) -> Part:
     tensor, lanes = plan.shapes[layer.name].output, plan.foldings[layer.name].out_lanes
-    values, value_bytes = tensor.pixels * tensor.channels, math.ceil(tensor.bits / 8)
     return Part(
         name=name,
         kind="FrameReader" if layer.op == "input" else "ResultWriter",
         layer=layer.name,
         module=module,
         parameters={
-            "WORD_BYTES": lanes * value_bytes,
-            "WORDS": values // lanes,
-            "CELLS": math.ceil(values * value_bytes / BURST_BYTES),
+            "WORD_BYTES": lanes * tensor.value_bytes,
+            "WORDS": tensor.pixels * tensor.channels // lanes,
+            "CELLS": math.ceil(tensor.frame_bytes / BURST_BYTES),
         },
     )

@@ -1,7 +1,8 @@
 """Our RTL modules as FINN operations, for the layers that FINN has only as HLS.
 
 Each keeps the attributes, shapes and Python model of FINN's generic operation. qonnx finds a class
-here by a node's domain, which is this module's name.
+here by a node's domain, which is this module's name. Every stored `finn.onnx` holds that name and
+these classes' names, so neither may change.
 """
 
 import math
@@ -17,7 +18,7 @@ from finn.custom_op.fpgadataflow.streamingfifo import StreamingFIFO
 from finn.custom_op.fpgadataflow.upsampler import UpsampleNearestNeighbour
 from finn.custom_op.fpgadataflow.vectorvectoractivation import VVAU
 
-from aeroyolo.fpga.rtl.templates import HDL_FOLDER, render
+from aeroyolo.fpga.rtl.templates import HDL_FOLDER, module_file, render
 
 
 class _Module(RTLBackend):
@@ -42,7 +43,7 @@ class _Module(RTLBackend):
 
     def get_rtl_file_list(self, abspath: bool = False) -> list[str]:
         wrapper = Path(self.get_nodeattr("code_gen_dir_ipgen"), f"{self.onnx_node.name}.v")
-        paths = [HDL_FOLDER / "ay_counter.sv", HDL_FOLDER / f"{self.module}.sv", wrapper]
+        paths = [module_file("ay_counter"), module_file(self.module), wrapper]
         return [str(path) if abspath else path.name for path in paths]
 
     def code_generation_ipi(self) -> list[str]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from aeroyolo.fpga.kernel import ADDRESS_BITS, BEAT_BYTES, CONTROL_ADDRESS_BITS, CONTROL_PORT, Port
+from aeroyolo.fpga.constants import BEAT_BITS
+from aeroyolo.fpga.kernel import ADDRESS_BITS, CONTROL_ADDRESS_BITS, CONTROL_PORT, Port
 
 Signals = dict[str, tuple[bool, int]]  # by name: whether the kernel reads it, and its bits
 
@@ -32,7 +33,7 @@ def _channels(address: dict[str, int], data: dict[str, int]) -> dict[str, int]:
 CONTROL = _channels({"addr": CONTROL_ADDRESS_BITS}, {"data": 32})
 MASTER = _channels(
     {"addr": ADDRESS_BITS, "len": 8, "size": 3, "burst": 2, "cache": 4, "prot": 3},
-    {"data": 8 * BEAT_BYTES, "last": 1},
+    {"data": BEAT_BITS, "last": 1},
 )
 
 

@@ -2,23 +2,24 @@
 
 import re
 import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
-from unittest.mock import patch
 
 import finn
 from finn.util import settings
 
 from aeroyolo.fpga import stage as kinds
+from aeroyolo.fpga.constants import DEEPEST_REPLAY_IN_LUTS
 from aeroyolo.fpga.convert import Dataflow
-from aeroyolo.fpga.plan.memory import DEEPEST_REPLAY_IN_LUTS
-from aeroyolo.fpga.rtl.templates import HDL_FOLDER
+from aeroyolo.fpga.rtl.templates import HDL_FOLDER, render
 
 FINN_LIBRARY = Path(finn.__path__[0], "finn-rtllib")
 SHELL_FILES = [
     FINN_LIBRARY / "fifo/hdl/fifo.sv",
     FINN_LIBRARY / "dwc/hdl/vpc.sv",
-    *sorted(HDL_FOLDER.glob("*.sv")),
+    *sorted(HDL_FOLDER.glob("ay_*")),
 ]
 UNUSED = ("fifo_gauge.sv", "mvu_vvu_8sx9_dsp58.sv")  # for FINN's own simulator, and for Versal
 
@@ -58,25 +59,41 @@ PATCHES: dict[str, list[tuple[str, str]]] = {
 
 def generate_sources(dataflow: Dataflow, clock_mhz: float) -> dict[str, str]:
     """By file name, packages first."""
-    # The generators ask FINN's settings only for this; real ones write to the home folder.
-    library = patch.object(settings, "_SETTINGS", SimpleNamespace(finn_rtllib=str(FINN_LIBRARY)))
-    with library, tempfile.TemporaryDirectory() as scratch:
+    with _library_setting(), tempfile.TemporaryDirectory() as scratch:
         paths = list(SHELL_FILES)
         for stage in dataflow.stages:
             if stage.kind == kinds.DRAM_FIFO:
                 continue
             before = list(stage.op.onnx_node.attribute)
             stage.set(code_gen_dir_ipgen=scratch)
-            if stage.kind == kinds.MATRIX:  # `streamers` packs the weights, for our own memories
+            if stage.kind == kinds.MVAU:  # `streamers` packs the weights, for our own memories
                 stage.op.generate_params = lambda *_: None
             stage.op.generate_hdl(dataflow.model, dataflow.board.part, 1000 / clock_mhz)
             if stage.kind == kinds.FIFO:
                 _drop_padding(Path(scratch, f"{stage.name}.v"), stage.op.get_instream_width())
             paths += map(Path, stage.op.get_rtl_file_list(abspath=True))
             del stage.op.onnx_node.attribute[len(before) :]  # they name the scratch folder
-        files = {path.name: path for path in paths if path.name not in UNUSED}
-        names = sorted(files, key=lambda name: not name.endswith("_pkg.sv"))
-        return {name: read_source(files[name]) for name in names}
+        used = [path for path in dict.fromkeys(paths) if path.name not in UNUSED]
+        return read_sources(sorted(used, key=lambda path: not path.name.endswith("_pkg.sv")))
+
+
+def read_sources(paths: Iterable[Path]) -> dict[str, str]:
+    """By file name, with our templates filled in and FINN's files patched."""
+    return {path.name.removesuffix(".jinja"): _read_source(path) for path in paths}
+
+
+@contextmanager
+def _library_setting() -> Iterator[None]:
+    """FINN's generators ask its global settings only where its library is.
+
+    It has no setter for them, and making real ones would write to the home folder.
+    """
+    before = settings._SETTINGS
+    settings._SETTINGS = SimpleNamespace(finn_rtllib=str(FINN_LIBRARY))
+    try:
+        yield
+    finally:
+        settings._SETTINGS = before
 
 
 def _drop_padding(wrapper: Path, bits: int) -> None:
@@ -90,7 +107,9 @@ def _drop_padding(wrapper: Path, bits: int) -> None:
     wrapper.write_text(_changed(wrapper, wrapper.read_text(), changes))
 
 
-def read_source(path: Path) -> str:
+def _read_source(path: Path) -> str:
+    if path.suffix == ".jinja":
+        return render(path)
     # The standard allows this directive only outside modules, and Yosys insists.
     text = re.sub(r"`default_nettype \w+", "", path.read_text(encoding="utf-8"))
     return _changed(path, text, PATCHES.get(path.name, []))

@@ -7,13 +7,14 @@ import numpy as np
 
 from aeroyolo.export.reference import weight_matrix
 from aeroyolo.fpga import stage as kinds
+from aeroyolo.fpga.constants import HALF_URAM_ROWS, URAM_BITS
 from aeroyolo.fpga.convert import Dataflow
-from aeroyolo.fpga.plan.memory import SHARED_ROWS, URAM_BITS, Memory, Role
+from aeroyolo.fpga.plan.memory import Memory, Role
 from aeroyolo.fpga.plan.plan import Plan
 from aeroyolo.fpga.probes import STREAMER, Part
 from aeroyolo.fpga.stage import Stage
 
-TABLE_PORTS = {kinds.MATRIX: "in1_V", kinds.DEPTHWISE: "in1_V", kinds.REQUANT: "s_params_V"}
+TABLE_PORTS = {kinds.MVAU: "in1_V", kinds.VVAU: "in1_V", kinds.REQUANT: "s_params_V"}
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,9 @@ def _streamer(name: str, memory: Memory, rows: np.ndarray) -> Streamer:
 
 
 def _pair(a: Streamer, b: Streamer) -> Streamer:
-    rows = np.zeros((SHARED_ROWS + len(b.rows), URAM_BITS // 8), np.uint8)
+    rows = np.zeros((HALF_URAM_ROWS + len(b.rows), URAM_BITS // 8), np.uint8)
     rows[: len(a.rows), : a.rows.shape[1]] = a.rows
-    rows[SHARED_ROWS:, : b.rows.shape[1]] = b.rows
+    rows[HALF_URAM_ROWS:, : b.rows.shape[1]] = b.rows
     part = Part(
         name=a.part.name,
         kind="WeightPair",
@@ -88,7 +89,7 @@ def _rows(dataflow: Dataflow, stage: Stage, memory: Memory) -> np.ndarray:
         return np.frombuffer(b"".join(packed[: memory.words]), np.uint8).reshape(-1, size)
     matrix = weight_matrix(dataflow.ints, stage.layer).astype(np.int8)
     values: np.ndarray
-    if stage.kind == kinds.DEPTHWISE:  # for each group of channels, each tap
+    if stage.kind == kinds.VVAU:  # for each group of channels, each tap
         values = matrix.reshape(len(matrix), -1, stage["PE"]).swapaxes(0, 1)
     else:  # for each group of outputs, each group of inputs
         tiles = matrix.reshape(-1, stage["SIMD"], stage["MH"] // stage["PE"], stage["PE"])

@@ -21,7 +21,7 @@ from aeroyolo.fpga.stage import Stage
 PAD_SETTINGS = {"AWVALID": 1, "AWADDR": 5, "WVALID": 1, "WDATA": 32, "WSTRB": 4, "BREADY": 1}
 PAD_SETTINGS |= {"ARVALID": 1, "ARADDR": 5, "RREADY": 1}
 TIES = {
-    kinds.MATRIX: {"ap_clk2x": "ap_clk"},
+    kinds.MVAU: {"ap_clk2x": "ap_clk"},
     kinds.PAD: {f"s_axilite_{name}": f"{bits}'d0" for name, bits in PAD_SETTINGS.items()},
 }
 

@@ -20,7 +20,7 @@ from aeroyolo.progress import progress, say
 SPARE_SLOTS = 4  # so that the host never keeps the pipeline waiting
 
 
-def prove(
+def cosimulate(
     folder: Folder, ints: IntegerGraph, frames: Sequence[np.ndarray], **conditions: int
 ) -> dict[str, Any]:
     """`conditions` are the simulated device's."""

@@ -2,12 +2,12 @@
 
 from aeroyolo.fpga import stage as kinds
 from aeroyolo.fpga.convert import Dataflow
-from aeroyolo.fpga.plan.memory import Memory
+from aeroyolo.fpga.plan.memory import Memory, dram_cells, long_fifo_blocks
 from aeroyolo.fpga.plan.plan import Plan
 from aeroyolo.fpga.stage import Stage
 
 LANES_ATTRIBUTE = dict.fromkeys((kinds.PAD, kinds.WINDOW, kinds.CONCAT, kinds.UPSAMPLE), "SIMD")
-LANES_ATTRIBUTE |= dict.fromkeys((kinds.ADD, kinds.POOL, kinds.DEPTHWISE), "PE")
+LANES_ATTRIBUTE |= dict.fromkeys((kinds.ADD, kinds.POOL, kinds.VVAU), "PE")
 
 
 def apply_plan(dataflow: Dataflow, plan: Plan) -> list[tuple[Stage, Memory]]:
@@ -20,7 +20,7 @@ def apply_plan(dataflow: Dataflow, plan: Plan) -> list[tuple[Stage, Memory]]:
         if stage.kind != kinds.FORK and layer not in opened:
             opened.add(layer)
             fifos = [plan.memory(layer, "input", port) for port in range(len(stage.inputs))]
-        elif stage.kind == kinds.MATRIX:
+        elif stage.kind == kinds.MVAU:
             fifos = [plan.memory(layer, "vectors")]
         if fifos:
             stage.set(inFIFODepths=[memory.depth for memory in fifos])
@@ -30,9 +30,9 @@ def apply_plan(dataflow: Dataflow, plan: Plan) -> list[tuple[Stage, Memory]]:
     for place, fifo in dataflow.insert_fifos().items():
         memory = wanted[place]
         if memory.style == "dram":
-            fifo = dataflow.replace_fifo(fifo, kinds.DRAM_FIFO, cells=memory.dram_cells)
+            fifo = dataflow.replace_fifo(fifo, kinds.DRAM_FIFO, cells=dram_cells(memory))
         elif memory.long:
-            sizes = {"pack": memory.pack, "blocks": memory.blocks_deep}
+            sizes = {"pack": memory.pack, "blocks": long_fifo_blocks(memory)}
             fifo = dataflow.replace_fifo(fifo, kinds.LONG_FIFO, ram_style=memory.style, **sizes)
         else:
             fifo.set(ram_style=memory.style)
@@ -43,7 +43,7 @@ def apply_plan(dataflow: Dataflow, plan: Plan) -> list[tuple[Stage, Memory]]:
 def _fold(stage: Stage, plan: Plan) -> None:
     layer = stage.layer.name
     folding = plan.foldings[layer]
-    if stage.kind == kinds.MATRIX:
+    if stage.kind == kinds.MVAU:
         stage.set(PE=folding.pe, SIMD=folding.simd)
     elif stage.kind in (kinds.REQUANT, kinds.FORK):
         stage.set(PE=folding.out_lanes)
@@ -54,6 +54,6 @@ def _fold(stage: Stage, plan: Plan) -> None:
         stage.set(parallel_window=int(folding.whole_window), ram_style=style)
     elif stage.kind == kinds.UPSAMPLE:
         stage.set(ram_style=plan.memory(layer, "row").style)
-    elif stage.kind in (kinds.MATRIX, kinds.DEPTHWISE):
+    elif stage.kind in (kinds.MVAU, kinds.VVAU):
         kind = plan.memory(layer, "weights").style.replace("shared", "ultra")
         stage.set(ram_style=kind, runtime_writeable_weights=int(kind == "ultra"))
