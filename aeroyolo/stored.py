@@ -1,5 +1,7 @@
-"""JSON from files, checked as it is parsed, with its first fault as one line."""
+"""Reading files that aeroyolo stored: their versions, and their first fault as one line."""
 
+import codecs
+from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel, PositiveInt, ValidationError
@@ -7,6 +9,7 @@ from pydantic import BaseModel, PositiveInt, ValidationError
 from aeroyolo.errors import NewerFormat, UserError
 
 MAX_RECORD_BYTES = 100_000_000  # of a JSON file that aeroyolo wrote
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 Stored = TypeVar("Stored", bound=BaseModel)
 
@@ -32,6 +35,16 @@ def require_readable(version: int, newest: int, source: object) -> None:
             f"{source} has format version {version}, and this aeroyolo reads up to {newest}. "
             "Upgrade aeroyolo."
         )
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    """A clone made without Git LFS has a few lines of text in place of each large file."""
+    with path.open("rb") as file:
+        if LFS_POINTER in file.read(len(LFS_POINTER) + len(codecs.BOM_UTF8)):
+            raise UserError(
+                f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull` in its "
+                "repository, or download the file again."
+            )
 
 
 def first_fault(error: Exception) -> str:

@@ -12,7 +12,7 @@ from onnxruntime import InferenceSession
 
 from aeroyolo.cpu.unsigned import UnsignedBuilder
 from aeroyolo.export.load import load_model
-from aeroyolo.export.onnx_builder import INPUT_NAME
+from aeroyolo.export.onnx_layers import INPUT_NAME
 from aeroyolo.ir.card import ModelCard
 from aeroyolo.ir.integer_graph import IntegerGraph
 from aeroyolo.launch import usable_cores

@@ -61,4 +61,4 @@ def find_stem(graph: Graph, size: Size) -> GroupedStem | None:
     """None unless the image's one reader is a plain convolution."""
     first, *others = (layer for layer in graph if graph.input.name in layer.inputs)
     plain = first.dilation == 1 and not first.depthwise and PIXELS % first.stride == 0
-    return GroupedStem(first, size) if first.op == "conv" and plain and not others else None
+    return GroupedStem(first, size) if first.is_hidden_conv and plain and not others else None

@@ -8,28 +8,24 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper
 
 from aeroyolo.cpu.stem import find_stem
 from aeroyolo.cpu.windows import products_saturate, window_cells
-from aeroyolo.export.onnx_builder import INPUT_NAME, OnnxBuilder, Port
-from aeroyolo.ir.card import BOX_FIELDS, OBJECTNESS
+from aeroyolo.export.onnx_layers import INPUT_NAME, LayerBuilder
 from aeroyolo.ir.graph import Layer
 from aeroyolo.ir.integer_graph import ACTIVATION_MAX, IntegerGraph
-from aeroyolo.runtime.decode import least_logit
+from aeroyolo.ir.onnx_builder import Port, port
 
 MICROSOFT = "com.microsoft"
 SIGNED_ZERO = 128
 
 
-class UnsignedBuilder(OnnxBuilder):
+class UnsignedBuilder(LayerBuilder):
     """Takes the frame's levels, grouped if there is a `stem`, and gives float heads, channels last.
 
     With a `conf`, a head holds only the cells whose objectness could reach it, and the numbers
     of those cells follow the heads.
     """
-
-    extra_domains = (MICROSOFT,)
 
     def __init__(self, ints: IntegerGraph, conf: float = 0.0) -> None:
         super().__init__(ints.graph, ints.card)
@@ -37,11 +33,10 @@ class UnsignedBuilder(OnnxBuilder):
         self.stem = find_stem(ints.graph, ints.card.size)
 
     def ports(self, heads: Sequence[str]) -> tuple[list[Port], list[Port]]:
-        port = helper.make_tensor_value_info
         shape = self.stem.shape if self.stem else self.graph.input.shape(self.card.size)
-        outputs = [port(name, TensorProto.FLOAT, None) for name in heads]
-        outputs += [port(f"{name}.numbers", TensorProto.INT64, None) for name in heads if self.conf]
-        return [port(INPUT_NAME, TensorProto.UINT8, [1, *shape])], outputs
+        outputs = [port(name, np.float32) for name in heads]
+        outputs += [port(f"{name}.numbers", np.int64) for name in heads if self.conf]
+        return [port(INPUT_NAME, np.uint8, [1, *shape])], outputs
 
     def write_layer(self, layer: Layer, inputs: Sequence[str]) -> str:
         name, sources = layer.name, [self.graph[source] for source in layer.inputs]
@@ -53,7 +48,7 @@ class UnsignedBuilder(OnnxBuilder):
                 return self._upsample(layer, inputs[0])
             case "head":
                 return self._head(layer, *operands[0])
-            case "conv" if layer.activation == "silu" and layer.depthwise:
+            case "conv" if not layer.activation_rule.is_clamp and layer.depthwise:
                 return self._float_conv(layer, operands[0])
             case "mean":
                 arguments = [*operands[0], *self._format(layer)]
@@ -98,8 +93,8 @@ class UnsignedBuilder(OnnxBuilder):
         if stem:
             weight, shape, window = stem.weights(weight), stem.shape, stem.window
         filters = np.resize(np.arange(layer.channels), len(weight))  # a stem's come several times
-        if layer.activation == "silu":
-            output = self._silu_conv(layer, operand, weight, filters, shape, window)
+        if not layer.activation_rule.is_clamp:
+            output = self._matrix_conv(layer, operand, weight, filters, shape, window)
         else:
             scale = self.ints.convs[name].weight_scale[filters]
             bias = self.ints.accumulator_bias(layer).astype(np.int32)[filters]
@@ -112,7 +107,7 @@ class UnsignedBuilder(OnnxBuilder):
         cells = self._reshape(f"{name}.cells", output, 1, *layer.shape(self.card.size))
         return self._to_first(name, cells)
 
-    def _silu_conv(
+    def _matrix_conv(
         self,
         layer: Layer,
         operand: list[str],
@@ -121,7 +116,7 @@ class UnsignedBuilder(OnnxBuilder):
         shape: tuple[int, int, int],
         window: dict[str, Any],
     ) -> str:
-        """As a matrix product, since QLinearConv would round its sums to 8 bits before the SiLU."""
+        """A matrix product, since QLinearConv would round the sums before their activation."""
         name, (levels, *form), channels = layer.name, operand, shape[2]
         rows = self._reshape(f"{name}.rows", self._to_last(name, levels), -1, channels)
         cells = window_cells(shape, weight.shape[2:], **window)
@@ -175,9 +170,9 @@ class UnsignedBuilder(OnnxBuilder):
         if not self.conf:
             return logits(name, self._to_last(name, levels), slice(None))
         cells = self._reshape(f"{name}.all", self._to_last(name, levels), -1, conv.weight.shape[1])
-        each_anchor = slice(OBJECTNESS, None, BOX_FIELDS + len(self.card.classes))
-        least = self.constant("least", np.float32(least_logit(self.conf)))
-        objectness = logits(f"{name}.objectness", cells, each_anchor)
+        layout = self.card.layout
+        least = self.constant("least", np.float32(layout.least_objectness(self.conf)))
+        objectness = logits(f"{name}.objectness", cells, layout.objectness_channels)
         best = self.node("ReduceMax", f"{name}.best", [objectness], axes=[1], keepdims=0)
         passes = self.node("GreaterOrEqual", f"{name}.passes", [best, least])
         numbers = self.node("NonZero", f"{name}.numbers", [passes])

@@ -28,7 +28,7 @@ def load_trainable(model: PathLike) -> Checkpoint:
 def lift(ints: IntegerGraph) -> Checkpoint:
     """The rounded weights as floats, behind batch norms that do nothing but add the bias."""
     layers = [
-        replace(layer, norm=False) if layer.op == "head" or not layer.output_stride else layer
+        replace(layer, norm=False) if layer.is_head or not layer.output_stride else layer
         for layer in ints.graph
     ]
     graph, tensors = Graph(tuple(layers)), dict[str, np.ndarray]()

@@ -1,7 +1,9 @@
 """What cannot be computed in integers alone, as the FPGA and its reference do."""
 
 from aeroyolo.errors import UserError
+from aeroyolo.export.requant import settle_dead_channels
 from aeroyolo.ir.graph import Graph, Layer
+from aeroyolo.ir.integer_graph import IntegerGraph
 
 SILU = "SiLU", "Give `--board` to `quantize`, or `--activation relu` to `deploy` or `train`."
 MEAN = "ASPP's global mean", "Choose another pyramid block."
@@ -26,6 +28,10 @@ def fpga_obstacle(graph: Graph) -> str | None:
 def require_fpga_support(graph: Graph) -> None:
     if message := fpga_obstacle(graph):
         raise UserError(message)
+
+
+def within_dsp_limits(ints: IntegerGraph) -> IntegerGraph:
+    return settle_dead_channels(ints)
 
 
 def _obstacle(graph: Graph, layer: Layer) -> tuple[str, str] | None:

@@ -6,15 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
-from aeroyolo.export.onnx_builder import OnnxBuilder
+from aeroyolo.export.onnx_layers import LayerBuilder
 from aeroyolo.ir.graph import Layer
 from aeroyolo.ir.integer_graph import IntegerGraph
+from aeroyolo.ir.onnx_builder import port
 from aeroyolo.model.checkpoint import Checkpoint
 
 QONNX_DOMAIN = "qonnx.custom_op.general"
 
 
-class RealValuedBuilder(OnnxBuilder):
+class RealValuedBuilder(LayerBuilder):
     """Standard float operators, with whatever rounding a subclass puts between them."""
 
     @abstractmethod
@@ -25,11 +26,11 @@ class RealValuedBuilder(OnnxBuilder):
         return tensor
 
     def write_layer(self, layer: Layer, inputs: Sequence[str]) -> str:
-        if layer.op in ("conv", "head"):
+        if layer.has_weights:
             weight, bias = self.parameters(layer)
             inputs = [inputs[0], weight, self.constant(f"{layer.name}.bias", bias)]
         output = self.activated(layer, self.plain_node(layer, inputs))
-        return output if layer.op == "head" else self.rounded(layer, output)
+        return output if layer.is_head else self.rounded(layer, output)
 
 
 class FloatBuilder(RealValuedBuilder):
@@ -68,8 +69,6 @@ class QdqBuilder(RealValuedBuilder):
 class QonnxBuilder(RealValuedBuilder):
     """Quant nodes as FINN's front end expects them: unsigned 7-bit behind each ReLU."""
 
-    extra_domains = (QONNX_DOMAIN,)
-
     def __init__(self, ints: IntegerGraph) -> None:
         super().__init__(ints.graph, ints.card)
         self.ints = ints
@@ -83,7 +82,7 @@ class QonnxBuilder(RealValuedBuilder):
     def rounded(self, layer: Layer, tensor: str) -> str:
         if not layer.requantises:
             return tensor
-        signed = layer.activation != "relu"
+        signed = not layer.activation_rule.never_negative
         scale = self.ints.scales[layer.name]
         return self._quant(layer.name, tensor, scale, bits=7 + signed, signed=signed, narrow=False)
 
@@ -113,9 +112,8 @@ class QonnxBuilder(RealValuedBuilder):
             rows, columns, channels = self.graph[node.name.split(".")[0]].shape(self.card.size)
             shape = shapes.get(node.input[0], [1, channels, rows, columns])
             if node.op_type == "Expand":
-                shape = onnx.numpy_helper.to_array(self._constants[node.input[1]]).tolist()
-            port = onnx.helper.make_tensor_value_info(node.name, onnx.TensorProto.FLOAT, shape)
-            model.graph.value_info.append(port)
+                shape = onnx.numpy_helper.to_array(self.constants[node.input[1]]).tolist()
+            model.graph.value_info.append(port(node.name, np.float32, shape))
         return model
 
 

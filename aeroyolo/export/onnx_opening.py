@@ -9,7 +9,7 @@ from onnx import checker, numpy_helper, shape_inference
 from onnx.external_data_helper import uses_external_data
 
 from aeroyolo.errors import UserError
-from aeroyolo.export.onnx_builder import INPUT_NAME
+from aeroyolo.export.onnx_layers import INPUT_NAME
 from aeroyolo.ir.card import CARD_KEY, ModelCard, parse_card
 from aeroyolo.ir.validation import check_heads, check_values
 from aeroyolo.model.load import require_model_file

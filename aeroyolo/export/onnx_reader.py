@@ -10,8 +10,9 @@ from onnx import helper, numpy_helper
 
 from aeroyolo.errors import UserError
 from aeroyolo.ir.card import ModelCard
-from aeroyolo.ir.graph import Activation, Graph, Layer, Op
+from aeroyolo.ir.graph import Graph, Layer
 from aeroyolo.ir.integer_graph import IntegerConv, IntegerGraph
+from aeroyolo.ir.ops import Activation, Op
 from aeroyolo.ir.validation import check_graph, check_tied_scales, check_values
 from aeroyolo.stored import first_fault
 

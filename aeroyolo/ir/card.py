@@ -1,15 +1,25 @@
 """The model card: what a program needs, beside the weights, to turn an image into boxes."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from aeroyolo.errors import UserError
 from aeroyolo.ir.class_names import MAX_CLASSES
+from aeroyolo.ir.heads import AnchorLayout
 from aeroyolo.stored import parse_stored
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # which added `bands`
 CARD_KEY = "aeroyolo.card"
 BOX_FIELDS = 5  # x, y, width, height and objectness precede the classes in each anchor's channels
 OBJECTNESS = 4
@@ -37,7 +47,6 @@ class Preprocessing(BaseModel):
 class ModelCard(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    format_version: int = FORMAT_VERSION
     network: str
     precision: Literal["float", "int8"] = "float"
     classes: tuple[str, ...] = Field(min_length=1, max_length=MAX_CLASSES)
@@ -46,12 +55,40 @@ class ModelCard(BaseModel):
     anchors: tuple[Anchors, ...]  # pixels, per head
     preprocessing: Preprocessing = Preprocessing()
     held_out: tuple[str, ...] = ()  # marks of a few images that training set aside to validate on
+    # The bands of an image that it was trained on, numbered from 1; None for the usual ones.
+    bands: Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=3)] | None = None
 
     @model_validator(mode="after")
     def _has_anchors_for_each_stride(self) -> "ModelCard":
         if len(self.anchors) != len(self.strides):
             raise ValueError(f"{len(self.strides)} strides, but anchors for {len(self.anchors)}")
         return self
+
+    @model_serializer(mode="wrap")
+    def _as_stored(
+        self, serialise: SerializerFunctionWrapHandler, info: SerializationInfo
+    ) -> dict[str, Any]:
+        """In the oldest version that holds it: a reader must refuse `bands`, not ignore them."""
+        fields: dict[str, Any] = serialise(self)
+        if info.include is not None:
+            return fields
+        if self.bands is None:
+            fields.pop("bands", None)
+        return {"format_version": 1 if self.bands is None else 2} | fields
+
+    @property
+    def layout(self) -> AnchorLayout:
+        """Of every head."""
+        return AnchorLayout(len(self.classes))
+
+    @property
+    def head_shapes(self) -> list[tuple[int, int, int]]:
+        """Each head's rows, columns and anchors."""
+        width, height = self.size
+        return [
+            (height // stride, width // stride, len(anchors))
+            for stride, anchors in zip(self.strides, self.anchors, strict=True)
+        ]
 
     @property
     def size_multiple(self) -> int:

@@ -1,16 +1,16 @@
 """A network as a flat list of primitive layers. Training and every target read this one form."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 
 from aeroyolo.ir.card import Size
+from aeroyolo.ir.ops import ACTIVATIONS, OPS, Activation, ActivationRule, Form, Op, OpRule
 
-Op = Literal["input", "conv", "head", "add", "concat", "pool", "upsample", "mean"]
-Activation = Literal["none", "relu", "silu"]
 Value = TypeVar("Value")
 WEIGHT_BITS = range(4, 9)
 NORM_PARTS = ("norm.weight", "norm.bias", "norm.running_mean", "norm.running_var")
@@ -18,12 +18,7 @@ NORM_PARTS = ("norm.weight", "norm.bias", "norm.running_mean", "norm.running_var
 
 @dataclass(frozen=True)
 class Layer:
-    """One operation, and the tensor that it makes, which has the same name.
-
-    A `head` is a plain 1x1 convolution whose output leaves the network. `pool` is a max-pool of
-    stride 1 and `upsample` is nearest-neighbour by 2. `mean` averages the whole map into one cell,
-    which a `concat` repeats over its other inputs' map. Only `conv` and `add` have an activation.
-    """
+    """One operation, and the tensor that it makes, which has the same name. See `ops.OPS`."""
 
     name: str
     op: Op
@@ -41,6 +36,35 @@ class Layer:
     norm: bool = True  # whether a float convolution has batch norm; if not, it has a bias
 
     @property
+    def rule(self) -> OpRule:
+        return OPS[self.op]
+
+    @property
+    def activation_rule(self) -> ActivationRule:
+        return ACTIVATIONS[self.activation]
+
+    @property
+    def is_input(self) -> bool:
+        return self.rule.inputs == 0
+
+    @property
+    def is_head(self) -> bool:
+        return self.rule.scale == "real"
+
+    @property
+    def has_weights(self) -> bool:
+        return self.rule.has_weights
+
+    @property
+    def is_hidden_conv(self) -> bool:
+        """A convolution that is not a head."""
+        return self.has_weights and not self.is_head
+
+    @property
+    def form(self) -> Form:
+        return Form(self.channels, self.output_stride)
+
+    @property
     def parts(self) -> tuple[str, ...]:
         """The tensors that a float checkpoint holds for a convolution."""
         return ("weight", *NORM_PARTS) if self.norm else ("weight", "bias")
@@ -53,14 +77,23 @@ class Layer:
     @property
     def requantises(self) -> bool:
         """Whether, in INT8, it rounds its output. The others pass their inputs' integers on."""
-        return self.op in ("input", "conv", "add", "mean")
+        return self.rule.scale == "own"
 
     @property
     def tied_tensors(self) -> tuple[str, ...]:
         """The tensors that must have one scale for this layer to run on integers."""
-        if self.op in ("concat", "pool", "upsample"):
-            return (*self.inputs, self.name)
-        return self.inputs
+        return (*self.inputs, self.name) if self.rule.scale == "inputs" else self.inputs
+
+    def reading(self, inputs: Sequence["Layer"]) -> "Layer":
+        """With the channels and the output stride that it makes of these, or ValueError."""
+        form, rule = None, self.rule
+        counted = len(inputs) > 0 if rule.inputs is None else len(inputs) == rule.inputs
+        if counted and not any(x.is_head for x in inputs):
+            filters = inputs[0].channels if self.depthwise and inputs else self.channels
+            form = rule.shape([x.form for x in inputs], filters, self.stride)
+        if form is None:
+            raise ValueError(f"{self.name} does not fit the layers that it reads")
+        return replace(self, inputs=tuple(x.name for x in inputs), **form._asdict())
 
     def shape(self, size: Size) -> tuple[int, int, int]:
         """The output's (rows, columns, channels) for an input of (width, height)."""
@@ -74,6 +107,11 @@ class Layer:
     @property
     def groups(self) -> int:
         return self.channels if self.depthwise else 1
+
+
+def new_layer(name: str, op: Op, inputs: Sequence[Layer], **fields: Any) -> Layer:
+    """Its shape follows from its inputs. Only a layer with weights is told its `channels`."""
+    return Layer(name, op, (), **{"channels": 0, "output_stride": 0} | fields).reading(inputs)
 
 
 @dataclass(frozen=True)
@@ -110,24 +148,44 @@ class Graph:
 
     @property
     def heads(self) -> list[Layer]:
-        return [layer for layer in self if layer.op == "head"]
+        return [layer for layer in self if layer.is_head]
 
     @property
     def convolutions(self) -> list[Layer]:
         """The layers that have weights, heads included."""
-        return [layer for layer in self if layer.op in ("conv", "head")]
+        return [layer for layer in self if layer.has_weights]
+
+    @property
+    def non_relu_activations(self) -> list[Activation]:
+        """Those in use, such as SiLU, that do more than clamp."""
+        return list(dict.fromkeys(x.activation for x in self if not x.activation_rule.is_clamp))
 
     @property
     def has_silu(self) -> bool:
-        return any(layer.activation == "silu" for layer in self)
+        return bool(self.non_relu_activations)
 
     def with_relu(self) -> "Graph":
-        """In place of SiLU."""
-        layers = (replace(x, activation="relu") if x.activation == "silu" else x for x in self)
+        """In place of each of `non_relu_activations`."""
+        layers = (x if x.activation_rule.is_clamp else replace(x, activation="relu") for x in self)
         return Graph(tuple(layers))
 
     def weight_shape(self, layer: Layer) -> tuple[int, int, int, int]:
         return layer.weight_shape(self[layer.inputs[0]])
+
+    def layer_parameters(self, layer: Layer) -> int:
+        """Of a convolution, with its batch norm folded."""
+        return math.prod(self.weight_shape(layer)) + layer.channels
+
+    def layer_macs(self, layer: Layer, size: Size) -> int:
+        """A convolution's multiplications for one frame."""
+        return math.prod(self.weight_shape(layer)) * math.prod(layer.shape(size)[:2])
+
+    @property
+    def parameters(self) -> int:
+        return sum(map(self.layer_parameters, self.convolutions))
+
+    def macs(self, size: Size) -> int:
+        return sum(self.layer_macs(layer, size) for layer in self.convolutions)
 
     def is_signed(self, layer: Layer) -> bool:
         """Whether the layer's output can be negative."""
@@ -148,6 +206,6 @@ class Graph:
 
 
 def _is_signed(layer: Layer, signed: set[str]) -> bool:
-    if layer.op == "input" or layer.activation == "relu":
+    if layer.rule.sign == "unsigned" or layer.activation_rule.never_negative:
         return False
-    return layer.op in ("conv", "head") or not signed.isdisjoint(layer.inputs)
+    return layer.rule.sign == "signed" or not signed.isdisjoint(layer.inputs)

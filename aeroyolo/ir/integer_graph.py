@@ -49,13 +49,13 @@ class IntegerGraph:
     def accumulator_scale(self, layer: Layer) -> np.ndarray:
         """Per output channel, the real value of 1 in a conv's, head's or add's integer sum."""
         input_scale = np.float64(self.scales[layer.inputs[0]])
-        if layer.op == "add":
+        if not layer.has_weights:
             return np.full(layer.channels, input_scale)
         return input_scale * self.convs[layer.name].weight_scale.astype(np.float64)
 
     def accumulator_bias(self, layer: Layer) -> np.ndarray:
         """Per output channel, the bias as an int64 to add to the sum."""
-        if layer.op == "add":
+        if not layer.has_weights:
             return np.zeros(layer.channels, np.int64)
         return np.rint(self.convs[layer.name].bias / self.accumulator_scale(layer)).astype(np.int64)
 

@@ -8,8 +8,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from aeroyolo.ir.card import BOX_FIELDS, ModelCard
+from aeroyolo.ir.card import ModelCard
 from aeroyolo.ir.graph import Graph, Layer
+from aeroyolo.ir.ops import WINDOW
 
 MAX_LAYERS = 5000
 MAX_CHANNELS = 200_000  # a head of the most classes has 30,015
@@ -34,9 +35,11 @@ def check_graph(graph: Graph, card: ModelCard) -> None:
                 f"or its window is over the limit of {MAX_WINDOW} cells"
             )
         inputs = [earlier[name] for name in layer.inputs if name in earlier]
-        in_order = len(inputs) == len(layer.inputs) and (layer.op == "input") == (not earlier)
-        if not in_order or (layer.channels, layer.output_stride) != _output_form(layer, inputs):
+        in_order = len(inputs) == len(layer.inputs) and layer.is_input == (not earlier)
+        if not in_order or layer.reading(inputs) != layer:
             raise ValueError(f"{layer.name} does not fit the layers that it reads")
+        if not layer.rule.allows(layer.activation):
+            raise ValueError(f"{layer.activation_rule.title} cannot follow {layer.name}")
         if layer.output_stride and card.size_multiple % layer.output_stride:
             raise ValueError(f"the stride of {layer.name} does not divide {card.size_multiple}")
         if not 0 < layer.gain < np.inf:
@@ -51,7 +54,7 @@ def check_heads(heads: list[tuple[int, int]], card: ModelCard) -> None:
     if strides != list(card.strides):
         raise ValueError(f"its card has the strides {list(card.strides)}, its heads {strides[:9]}")
     for (stride, channels), anchors in zip(heads, card.anchors, strict=True):
-        if channels != len(anchors) * (BOX_FIELDS + len(card.classes)):
+        if channels != card.layout.channels(len(anchors)):
             raise ValueError(
                 f"its card's {len(anchors)} anchors and {len(card.classes):,} classes do not fit "
                 f"the {channels:,} channels of the head at stride {stride}"
@@ -78,30 +81,7 @@ def _has_plain_window(layer: Layer) -> bool:
     lengths = layer.kernel, layer.stride, layer.dilation, layer.span
     if not all(0 < length <= MAX_WINDOW for length in lengths):
         return False
-    if layer.op != "conv" and (layer.stride, layer.dilation) != (1, 1):
+    fixed = (field for field in WINDOW if field not in layer.rule.window)
+    if any(getattr(layer, field) != getattr(Layer, field) for field in fixed):  # its default
         return False
     return layer.padding >= 0 and 0 <= layer.span - 1 - 2 * layer.padding < layer.stride
-
-
-def _output_form(layer: Layer, inputs: list[Layer]) -> tuple[int, int] | None:
-    """The channels and the output stride that it makes of these inputs, if it can read them."""
-    if any(x.op == "head" for x in inputs):
-        return None
-    match layer.op, inputs:
-        case "input", []:
-            return 3, 1
-        case "conv" | "head", [x]:
-            return x.channels if layer.depthwise else layer.channels, x.output_stride * layer.stride
-        case "add", [x, y] if (x.channels, x.output_stride) == (y.channels, y.output_stride):
-            return x.channels, x.output_stride
-        case "concat", [*_, last] if all(
-            x.output_stride in (0, last.output_stride) for x in inputs
-        ):
-            return sum(x.channels for x in inputs), last.output_stride
-        case "pool", [x]:
-            return x.channels, x.output_stride
-        case "upsample", [x] if x.output_stride and x.output_stride % 2 == 0:
-            return x.channels, x.output_stride // 2
-        case "mean", [x]:
-            return x.channels, 0
-    return None

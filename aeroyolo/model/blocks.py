@@ -26,7 +26,7 @@ def pointwise(scope: Scope, x: Layer, channels: int, repeats: int) -> Layer:
 
 
 def up(scope: Scope, x: Layer, channels: int = 0, repeats: int = 1) -> Layer:
-    return scope.emit("up", "upsample", [x], output_stride=x.output_stride // 2)
+    return scope.emit("up", "upsample", [x])
 
 
 def bottlenecks(scope: Scope, x: Layer, repeats: int, shortcut: bool) -> Layer:

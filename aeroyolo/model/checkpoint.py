@@ -50,7 +50,7 @@ class Checkpoint:
 
     def activation_scales(self) -> dict[str, np.float32]:
         """Of an INT8 checkpoint: one for each layer but the heads."""
-        names = (layer.name for layer in self.graph if layer.op != "head")
+        names = (layer.name for layer in self.graph if not layer.is_head)
         return {name: self.tensors[f"{name}.scale"][0] for name in names}
 
     def weight_bits(self, layer: Layer) -> int:
@@ -108,8 +108,8 @@ def checked(checkpoint: Checkpoint) -> Checkpoint:
 
 def _shapes(graph: Graph, layer: Layer, is_int8: bool) -> dict[str, tuple[int, ...]]:
     """Of each of the layer's parts."""
-    shapes: dict[str, tuple[int, ...]] = {"scale": (1,)} if is_int8 and layer.op != "head" else {}
-    if layer.op in ("conv", "head"):
+    shapes: dict[str, tuple[int, ...]] = {"scale": (1,)} if is_int8 and not layer.is_head else {}
+    if layer.has_weights:
         shapes |= dict.fromkeys(
             ("bias", "weight_scale") if is_int8 else layer.parts, (layer.channels,)
         )

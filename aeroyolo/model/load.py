@@ -7,6 +7,7 @@ from aeroyolo.files import PathLike, require_file
 from aeroyolo.model.checkpoint import Checkpoint, read_checkpoint
 from aeroyolo.model.networks import find_network, is_network_name
 from aeroyolo.model.yolov5_import import import_yolov5
+from aeroyolo.stored import refuse_lfs_pointer
 
 READERS = {".safetensors": read_checkpoint, ".pt": import_yolov5}
 MAX_MODEL_BYTES = 2_000_000_000  # nearly the most that an ONNX file can hold
@@ -20,6 +21,7 @@ def require_model_file(path: Path) -> Path:
         )
     if not require_file(path, MAX_MODEL_BYTES).stat().st_size:
         raise UserError(f"{path} is empty.")
+    refuse_lfs_pointer(path)
     return path
 
 

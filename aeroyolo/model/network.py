@@ -1,6 +1,5 @@
 """A graph as a PyTorch module."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,12 +8,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from aeroyolo.ir.card import BOX_FIELDS, OBJECTNESS, ModelCard
+from aeroyolo.ir.card import ModelCard
 from aeroyolo.ir.graph import Graph, Layer
+from aeroyolo.ir.ops import Activation
 from aeroyolo.launch import local_rank
 from aeroyolo.model.checkpoint import NORM_EPSILON, Checkpoint
 
 NORM_MOMENTUM = 0.03
+ACTIVATE: dict[Activation, Callable[[Tensor], Tensor]] = {
+    "none": lambda x: x,
+    "relu": torch.relu_,
+    "silu": functional.silu,
+}
 
 
 def best_device() -> torch.device:
@@ -98,9 +103,7 @@ class Network(nn.Module):
 
 
 def activate(layer: Layer, x: Tensor) -> Tensor:
-    if layer.activation == "silu":
-        return functional.silu(x)
-    return x.relu_() if layer.activation == "relu" else x
+    return ACTIVATE[layer.activation](x)
 
 
 def _spread(x: Tensor, like: Tensor) -> Tensor:
@@ -118,12 +121,10 @@ def new_network(
         if layer.norm:
             return NormalisedConv(layer.gain, **conv_arguments(graph, layer))
         conv = nn.Conv2d(**conv_arguments(graph, layer))
-        if layer.op == "head":
+        if layer.is_head:
             assert conv.bias is not None
-            # Start from the priors: about 8 objects in a 640-pixel frame, all classes alike.
-            bias = conv.bias.detach().view(-1, BOX_FIELDS + len(card.classes))
-            bias[:, OBJECTNESS] += math.log(8 / (640 / layer.output_stride) ** 2)
-            bias[:, BOX_FIELDS:] += math.log(0.6 / (len(card.classes) - 0.99))
+            priors = torch.tensor(card.layout.priors(layer.output_stride))
+            conv.bias.detach().view(-1, card.layout.fields).add_(priors)
         return conv
 
     with torch.random.fork_rng(devices=[]):

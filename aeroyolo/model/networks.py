@@ -3,17 +3,17 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import cast
 
 from aeroyolo import defaults
 from aeroyolo.errors import unknown
 from aeroyolo.files import PathLike
-from aeroyolo.ir.card import BOX_FIELDS, ModelCard, SizeLike, parse_size
-from aeroyolo.ir.graph import Activation, Graph, Layer
+from aeroyolo.ir.card import ModelCard, SizeLike, parse_size
+from aeroyolo.ir.graph import Graph, Layer
+from aeroyolo.ir.heads import AnchorLayout
+from aeroyolo.ir.ops import ACTIVATIONS, Activation
 from aeroyolo.model.scope import Scope
 from aeroyolo.model.tables import CHANGES, FAMILIES, Cat, Family, with_changes
 
-ACTIVATIONS = ("relu", "silu")
 DEFAULT_ANCHORS = {
     4: ((5, 6), (8, 14), (15, 11)),
     8: ((10, 13), (16, 30), (33, 23)),
@@ -51,9 +51,10 @@ def find_network(name: str) -> tuple[Family, str]:
 
 
 def parse_activation(name: str) -> Activation:
-    if name.lower() not in ACTIVATIONS:
-        raise unknown("activation", name, ACTIVATIONS)
-    return cast(Activation, name.lower())
+    known: dict[str, Activation] = {key: key for key in ACTIVATIONS if key != "none"}
+    if name.lower() not in known:
+        raise unknown("activation", name, known)
+    return known[name.lower()]
 
 
 def build_network(
@@ -73,8 +74,9 @@ def build_network(
             channels = 8 * math.ceil(row.channels * width / 8)
             x = row.block(row_scope, x, channels, max(1, round(row.repeats * depth)))
         outputs.append(x)
+    layout = AnchorLayout(len(classes))
     for x in (outputs[index] for index in family.head_rows):
-        scope.head(x, len(DEFAULT_ANCHORS[x.output_stride]) * (BOX_FIELDS + len(classes)))
+        scope.head(x, layout.channels(len(DEFAULT_ANCHORS[x.output_stride])))
     graph = Graph(tuple(scope.layers))
     strides = tuple(head.output_stride for head in graph.heads)
     card = ModelCard(

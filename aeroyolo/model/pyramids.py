@@ -49,7 +49,7 @@ def sppcspc(
 
 def aspp(scope: Scope, x: Layer, channels: int, repeats: int) -> Layer:
     plain = partial(scope.conv, activation="none", norm=False)
-    whole = plain("whole", scope.emit("mean", "mean", [x], output_stride=0), channels)
+    whole = plain("whole", scope.emit("mean", "mean", [x]), channels)
     branches = [whole, plain("d1", x, channels)]
     branches += [plain(f"d{d}", x, channels, 3, dilation=d) for d in (6, 12, 18)]
     return plain("out", scope.concat(branches), channels)

@@ -14,9 +14,11 @@ import numpy as np
 
 from aeroyolo import defaults
 from aeroyolo.errors import UserError
-from aeroyolo.ir.card import BOX_FIELDS, MAX_SIDE, ModelCard
+from aeroyolo.ir.card import MAX_SIDE, ModelCard
 from aeroyolo.ir.class_names import MAX_CLASSES, distinct_names
 from aeroyolo.ir.graph import Graph, Layer
+from aeroyolo.ir.heads import AnchorLayout
+from aeroyolo.ir.ops import ACTIVATIONS, IMAGE_CHANNELS
 from aeroyolo.ir.validation import MAX_LAYERS
 from aeroyolo.model.blocks import up
 from aeroyolo.model.checkpoint import NORM_EPSILON, Checkpoint, checked
@@ -26,11 +28,15 @@ from aeroyolo.model.torch_file import DAMAGE, Record, TorchFile
 from aeroyolo.progress import say
 from aeroyolo.stored import first_fault
 
-ACTIVATIONS = {"SiLU": "silu", "ReLU": "relu", "Identity": "none"}
+ACTIVATION_MODULES = {rule.title: name for name, rule in ACTIVATIONS.items()}
 
 
 class _Lacking(Exception):
     """The file has a module, or a form of one, that no layer of ours computes."""
+
+
+class _OtherInput(Exception):
+    """Its first convolution does not read RGB."""
 
 
 def import_yolov5(path: Path) -> Checkpoint:
@@ -40,9 +46,15 @@ def import_yolov5(path: Path) -> Checkpoint:
         with zipfile.ZipFile(path) as archive:
             return _Importer(TorchFile(archive)).read(path.stem)
     except _Lacking as error:
+        titles = " or ".join(rule.title for key, rule in ACTIVATIONS.items() if key != "none")
         raise UserError(
             f"{path} has {error}, which aeroyolo lacks. It reads detectors made of "
-            f"{', '.join(MODULES)} and Detect, with SiLU or ReLU."
+            f"{', '.join(MODULES)} and Detect, with {titles}."
+        ) from error
+    except _OtherInput as error:
+        raise UserError(
+            f"{path} takes {error} as its input, and aeroyolo's networks take {IMAGE_CHANNELS}. "
+            f"Train one on {IMAGE_CHANNELS} of the images' bands, which --bands chooses."
         ) from error
     except DAMAGE as error:
         raise UserError(
@@ -102,7 +114,7 @@ class _Importer:
         for x, conv, sizes in sorted(levels, key=lambda level: level[0].output_stride):
             if x.output_stride in anchors:
                 raise _Lacking(f"a second head at stride {x.output_stride}")
-            head = scope.head(x, len(sizes) * (BOX_FIELDS + classes))
+            head = scope.head(x, AnchorLayout(classes).channels(len(sizes)))
             self._store(head, x, self._parameters(conv))
             anchors[x.output_stride] = (sizes * x.output_stride).tolist()
         return anchors
@@ -122,12 +134,16 @@ class _Importer:
             raise _Lacking(f"the module {module.kind} in place of a Conv")
         has_norm = "bn" in module["_modules"]  # a fused model has none
         conv, activation, *norm = _parts(module, "conv", "act", *["bn"] * has_norm)
-        if activation.kind not in ACTIVATIONS:
+        if activation.kind not in ACTIVATION_MODULES:
             raise _Lacking(f"the activation {activation.kind}")
         parts = self._parameters(conv)
         kernel, stride, padding, dilation = (
             _square(conv[key]) for key in ("kernel_size", "stride", "padding", "dilation")
         )
+        if x.is_input:
+            bands = parts["weight"].shape[1] * conv["groups"] // (4 if focus else 1)
+            if bands != IMAGE_CHANNELS:
+                raise _OtherInput(f"{bands} channel{'s' * (bands != 1)}")
         if focus:
             parts["weight"] = _unfocused(parts["weight"])
             kernel, stride, padding = 2 * kernel, 2 * stride, 2 * padding
@@ -139,7 +155,7 @@ class _Importer:
         if has_norm:
             parts |= self._norm(norm[0], bias=parts.pop("bias"))
         window = {"stride": stride, "padding": padding, "dilation": dilation}
-        kind = {"activation": ACTIVATIONS[activation.kind], "depthwise": depthwise}
+        kind = {"activation": ACTIVATION_MODULES[activation.kind], "depthwise": depthwise}
         layer = scope.conv(name, x, channels, kernel, norm=has_norm, **window, **kind)
         self._store(layer, x, parts)
         return layer

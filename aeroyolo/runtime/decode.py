@@ -1,12 +1,11 @@
 """Head logits to scored boxes."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from aeroyolo.ir.card import BOX_FIELDS, OBJECTNESS, ModelCard
+from aeroyolo.ir.card import ModelCard
 
 
 @dataclass(frozen=True)
@@ -29,11 +28,6 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(0.5 * logits)  # unlike exp, this cannot overflow
 
 
-def least_logit(conf: float) -> float:
-    """No score exceeds its objectness, so one comparison with this discards most cells."""
-    return math.log(max(conf, 1e-30) / max(1 - conf, 1e-30))
-
-
 def decode(
     heads: Sequence[np.ndarray],
     card: ModelCard,
@@ -46,12 +40,14 @@ def decode(
     With `multi_label` a box is a candidate for every class that passes, else for its best.
     With `cells`, each head holds only the cells of those numbers, counted row by row.
     """
+    layout = card.layout
+    least = layout.least_objectness(conf)
     fields, corners, sizes, strides = [], [], [], []
     for number, (head, stride) in enumerate(zip(heads, card.strides, strict=True)):
         anchors = np.array(card.anchors[number], np.float32)
         # No reshaping across cells: it would copy a head that is stored channels first.
-        grid = head.reshape(*head.shape[:-1], len(anchors), BOX_FIELDS + len(card.classes))
-        passed = np.flatnonzero(grid[..., OBJECTNESS] >= least_logit(conf))
+        grid = head.reshape(*head.shape[:-1], len(anchors), layout.fields)
+        passed = np.flatnonzero(grid[..., layout.OBJECTNESS] >= least)
         fields.append(grid[np.unravel_index(passed, grid.shape[:-1])])
         cell, anchor = np.divmod(passed, len(anchors))
         cell = cell if cells is None else cells[number][cell]
@@ -59,12 +55,14 @@ def decode(
         sizes.append(anchors.take(anchor, axis=0))
         strides.append(np.full(len(passed), stride, np.float32))
     # A row for each field from here on, as NumPy is slow along a short last axis.
-    values = sigmoid(np.ascontiguousarray(np.concatenate(fields).T))
-    corner = np.concatenate(corners, axis=1, dtype=np.float32)
-    centre = (2 * values[:2] - 0.5 + corner) * np.concatenate(strides)
-    half = 2 * values[2:4] ** 2 * np.concatenate(sizes).T
-    boxes = np.concatenate([centre - half, centre + half], dtype=np.float32).T
-    scores = values[BOX_FIELDS:] * values[OBJECTNESS]
+    top_left, bottom_right, scores = layout.decode(
+        np.ascontiguousarray(np.concatenate(fields).T),
+        sigmoid,
+        cell=np.concatenate(corners, axis=1, dtype=np.float32),
+        stride=np.concatenate(strides),
+        anchor=np.concatenate(sizes).T,
+    )
+    boxes = np.concatenate([top_left, bottom_right], dtype=np.float32).T
     if multi_label:
         box, label = np.divmod(np.flatnonzero(conf <= scores.T), len(scores))
     else:

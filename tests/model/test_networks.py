@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from aeroyolo import api
 from aeroyolo.errors import UserError
-from aeroyolo.ir.graph import Graph
+from aeroyolo.ir.graph import Graph, Layer
 from aeroyolo.model import blocks
 from aeroyolo.model.checkpoint import Checkpoint
 from aeroyolo.model.load import load_checkpoint
@@ -62,8 +62,8 @@ def test_sizes(name, ten_classes, twenty_classes, unfolded, gmacs):
 
 
 def block_graph(block, channels, repeats=1):
-    scope = Scope()
-    x = scope.emit("x", "input", [], channels=channels, output_stride=1)
+    x = Layer("x", "input", (), channels, output_stride=1)
+    scope = Scope([x])
     scope.head(block(scope, x, channels, repeats), 1)
     return Graph(tuple(scope.layers))
 

@@ -1,4 +1,4 @@
-"""The part of writing ONNX that is the same in every number format."""
+"""A graph's layers as standard ONNX operators, in whatever number format."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -6,64 +6,34 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
 
 from aeroyolo.ir.card import CARD_KEY, ModelCard
 from aeroyolo.ir.graph import Graph, Layer
+from aeroyolo.ir.onnx_builder import GraphBuilder, Port, port
 
-# What the runtimes on JetPack 6 and older boards still open.
-OPSET = 17
-IR_VERSION = 8
 INPUT_NAME = "images"
 
-Port = onnx.ValueInfoProto
 
-
-class OnnxBuilder(ABC):
+class LayerBuilder(GraphBuilder, ABC):
     """Writes each layer as one node of the same name. Subclasses decide how numbers are held."""
 
-    extra_domains: tuple[str, ...] = ()
-
     def __init__(self, graph: Graph, card: ModelCard) -> None:
+        super().__init__()
         self.graph, self.card = graph, card
-        self._nodes: list[onnx.NodeProto] = []
-        self._constants: dict[str, TensorProto] = {}
 
     @abstractmethod
     def write_layer(self, layer: Layer, inputs: Sequence[str]) -> str:
         """Add the layer's nodes, and return the name of their output."""
 
     def build(self) -> onnx.ModelProto:
-        outputs = self.graph.run(INPUT_NAME, self.write_layer)
-        inputs, results = self.ports(outputs)
-        used = {name for node in self._nodes for name in node.input}
-        graph = helper.make_graph(
-            self._nodes,
-            self.card.network,
-            inputs,
-            results,
-            [tensor for name, tensor in self._constants.items() if name in used],
-        )
-        opsets = [helper.make_opsetid("", OPSET)]
-        opsets += [helper.make_opsetid(domain, 1) for domain in self.extra_domains]
-        model = helper.make_model(
-            graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="aeroyolo"
-        )
-        helper.set_model_props(model, {CARD_KEY: self.card.model_dump_json()})
-        return model
+        inputs, outputs = self.ports(self.graph.run(INPUT_NAME, self.write_layer))
+        metadata = {CARD_KEY: self.card.model_dump_json()}
+        return self.model(self.card.network, inputs, outputs, metadata)
 
     def ports(self, heads: Sequence[str]) -> tuple[list[Port], list[Port]]:
         """The model's inputs and outputs, given the heads' tensors."""
         outputs = map(self._port, heads, self.graph.heads)
         return [self._port(INPUT_NAME, self.graph.input)], list(outputs)
-
-    def node(self, op: str, name: str, inputs: Sequence[str], **attributes: Any) -> str:
-        self._nodes.append(helper.make_node(op, inputs, [name], name, **attributes))
-        return name
-
-    def constant(self, name: str, value: np.ndarray | np.generic) -> str:
-        self._constants[name] = numpy_helper.from_array(np.asarray(value), name)
-        return name
 
     def window(self, layer: Layer) -> dict[str, Any]:
         return {
@@ -121,4 +91,4 @@ class OnnxBuilder(ABC):
 
     def _port(self, name: str, layer: Layer) -> Port:
         rows, columns, channels = layer.shape(self.card.size)
-        return helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, channels, rows, columns])
+        return port(name, np.float32, [1, channels, rows, columns])
