@@ -1,8 +1,10 @@
-"""Frames a second from JPEG files to boxes, beside the peers, on the same cores and in turns.
+"""FPS from JPEG files to boxes beside the peers, like for like, with each route's accuracy.
 
-    python benchmarks/cpu_routes.py IMAGES relu5n.onnx [MODEL...] --peers PEERS yolov5n.pt
+    python benchmarks/cpu_routes.py PEERS WORK --same-file visdrone-n visdrone \\
+        --same-weights yolov5n.pt coco128 --images IMAGES
 
-The first model is the one that the ratios are of. PEERS is the venv that `peers.py` describes.
+The routes get the same cores, and take turns. PEERS is the venv that `peers.py` describes, with
+aeroyolo's base install added. WORK keeps the peers' exports for the next run.
 """
 
 import argparse
@@ -10,67 +12,129 @@ import json
 import os
 import statistics
 import tempfile
-import time
-from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import numpy as np
 from peers import timed
 
 from aeroyolo import api
 from aeroyolo.cli.shell import table
-from aeroyolo.runtime.images import IMAGE_SUFFIXES, list_files
+from aeroyolo.data.dataset import Dataset
+from aeroyolo.data.formats import open_dataset
+from aeroyolo.metrics.coco import score
+from aeroyolo.metrics.protocols import find_protocol
+from aeroyolo.runtime.decode import Detections
+from aeroyolo.runtime.starters import locate
 
-ROUNDS = 3
-WARM_UP_FILES = 10
-PEER_ROUTES = {"stock": "YOLOv5, ONNX Runtime FP32", "openvino": "YOLOv5, OpenVINO with NNCF INT8"}
-
-
-def own_route(model: Path, threads: int, paths: list[Path]) -> dict[str, float]:
-    with api.Detector(model, threads=threads) as detector:
-        list(detector.predict(paths[:WARM_UP_FILES]))
-        started = time.perf_counter()
-        boxes = sum(len(result.detections) for result in detector.predict(paths))
-        return {"fps": len(paths) / (time.perf_counter() - started), "boxes": boxes / len(paths)}
+HERE = Path(__file__).resolve().parent
+HEADINGS = ("FPS", "first / this", "network ms", "this / first", "AP", "AP50")
 
 
-def run_peer(venv: Path, folder: Path, *arguments: object) -> None:
-    script = Path(__file__).resolve().with_name("peer_routes.py")
-    timed([venv.resolve() / "bin/python", script, *arguments], folder)
+class Route(NamedTuple):
+    name: str
+    kind: str  # a key of `peer_routes.ROUTES`
+    model: Path
 
 
-def peer_route(venv: Path, folder: Path, route: str, threads: int, paths: list[Path]) -> dict:
-    run_peer(venv, folder, route, threads, *paths)
-    return json.loads((folder / "result.json").read_text())
+class Peers(NamedTuple):
+    venv: Path
+    work: Path
+
+    def run(self, task: str, **arguments: object) -> Any:
+        (self.work / "task.json").write_text(json.dumps([task, arguments], default=str))
+        # So that the route called aeroyolo is this checkout's.
+        python = ["env", f"PYTHONPATH={HERE.parent}", self.venv / "bin/python"]
+        timed([*python, HERE / "peer_routes.py"], self.work)
+        return json.loads((self.work / "result.json").read_text())
+
+
+def same_file(model: str) -> list[Route]:
+    """Only the runtime differs: decoding, letterbox and NMS are aeroyolo's in each."""
+    path = Path(locate(model)).resolve()
+    return [
+        Route("aeroyolo's runner", "aeroyolo", path),
+        Route("OpenVINO", "aeroyolo in OpenVINO", path),
+        Route("plain ONNX Runtime", "aeroyolo in ONNX Runtime", path),
+    ]
+
+
+def same_weights(weights: Path, data: Path, peers: Peers, scratch: Path) -> list[Route]:
+    """Each tool's own export, calibration on `data`, preprocessing and NMS. Nothing is trained."""
+    stock, nncf = (peers.work / f"{weights.stem}{end}" for end in (".onnx", "-nncf.xml"))
+    if not nncf.exists():
+        paths = [sample.path for sample in open_dataset(data).split("train")]
+        peers.run("export", weights=weights, paths=paths, onnx=stock, int8=nncf)
+    int8 = api.quantize(weights, data, scratch, minutes=0, score=False)["checkpoint"]
+    api.export(int8, "onnx", scratch / "int8.onnx")
+    api.export(weights, "onnx", scratch / "float.onnx")
+    return [
+        Route("aeroyolo, INT8", "aeroyolo", scratch / "int8.onnx"),
+        Route("OpenVINO with NNCF, INT8", "YOLOv5 in OpenVINO", nncf),
+        Route("OpenVINO, its default float", "YOLOv5 in OpenVINO", stock),
+        Route("stock: ONNX Runtime, FP32", "YOLOv5 in ONNX Runtime", stock),
+        Route("aeroyolo, FP32", "aeroyolo", scratch / "float.onnx"),
+    ]
+
+
+def accuracy(route: Route, dataset: Dataset, peers: Peers, threads: int) -> tuple[float, float]:
+    samples = dataset.split("val")
+    paths = [sample.path for sample in samples]
+    found = peers.run("detect", kind=route.kind, model=route.model, threads=threads, paths=paths)
+    rows = (np.reshape(boxes, (-1, 6)) for boxes in found)
+    detections = [Detections(x[:, :4], x[:, 4], x[:, 5].astype(int)) for x in rows]
+    scores = score(samples, detections, dataset.classes, find_protocol(dataset.protocol, None))
+    return scores["ap"], scores["ap50"]
+
+
+def compare(
+    title: str, routes: list[Route], data: Path, peers: Peers, options: argparse.Namespace
+) -> None:
+    paths = sorted(options.images.resolve().glob("*.jpg"))
+    setting = {"threads": options.threads, "paths": paths}
+    rounds = [
+        [peers.run("speed", kind=route.kind, model=route.model, **setting) for route in routes]
+        for _ in range(options.rounds)
+    ]
+    fps, ms = (
+        [statistics.median(turn[n][key] for turn in rounds) for n in range(len(routes))]
+        for key in ("fps", "network_ms")
+    )
+    dataset = open_dataset(data).with_classes(api.info(routes[0].model)["classes"])
+    rows = [(title, *HEADINGS)]
+    for route, own_fps, own_ms in zip(routes, fps, ms, strict=True):
+        speed = (
+            f"{own_fps:.1f}",
+            f"{fps[0] / own_fps:.2f}",
+            f"{own_ms:.1f}",
+            f"{own_ms / ms[0]:.2f}",
+        )
+        rows.append((route.name, *speed, *accuracy(route, dataset, peers, options.threads)))
+    print("\n".join(table(rows)), end="\n\n", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("images", type=Path)
-    parser.add_argument("models", type=Path, nargs="+")
-    parser.add_argument("--peers", type=Path, nargs=2, metavar=("PEERS", "WEIGHTS"))
+    parser.add_argument("peers", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--same-file", nargs=2, metavar=("INT8_ONNX", "DATA"))
+    parser.add_argument("--same-weights", type=Path, nargs=2, metavar=("YOLOV5_PT", "DATA"))
+    parser.add_argument("--images", type=Path, required=True, help="the JPEGs that are timed")
     parser.add_argument("--threads", type=int, default=1)
-    arguments = parser.parse_args()
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
     # Nobody decodes on a core that the others lack.
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.threads])
-    paths = list_files(arguments.images.resolve(), IMAGE_SUFFIXES)
-    routes = {model.name: partial(own_route, model) for model in arguments.models}
-    with tempfile.TemporaryDirectory() as scratch:
-        if arguments.peers:
-            venv, weights = arguments.peers
-            run_peer(venv, Path(scratch), "prepare", weights.resolve(), *paths)
-            for route, name in PEER_ROUTES.items():
-                routes[name] = partial(peer_route, venv, Path(scratch), route)
-        rounds = [
-            {name: route(arguments.threads, paths) for name, route in routes.items()}
-            for _ in range(ROUNDS)
-        ]
-    fps = {name: statistics.median(turn[name]["fps"] for turn in rounds) for name in routes}
-    first = next(iter(fps.values()))
-    rows = [
-        (name, f"{own:.1f}", f"{first / own:.2f}", f"{rounds[0][name]['boxes']:.1f}")
-        for name, own in fps.items()
-    ]
-    print("\n".join(table([("route", "median FPS", "first / this", "boxes a frame"), *rows])))
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
+    options.work.mkdir(parents=True, exist_ok=True)
+    peers = Peers(options.peers.resolve(), options.work.resolve())
+    if options.same_file:
+        model, data = options.same_file
+        compare("The same file", same_file(model), Path(data).resolve(), peers, options)
+    if options.same_weights:
+        weights, data = (path.resolve() for path in options.same_weights)
+        with tempfile.TemporaryDirectory() as scratch:
+            routes = same_weights(weights, data, peers, Path(scratch))
+            compare("The same weights", routes, data, peers, options)
 
 
 if __name__ == "__main__":
