@@ -20,8 +20,8 @@ from peers import timed
 
 from aeroyolo import api
 from aeroyolo.cli.shell import table
-from aeroyolo.data.dataset import Dataset
-from aeroyolo.data.formats import open_dataset
+from aeroyolo.data.dataset import Dataset, Sample
+from aeroyolo.data.formats import scan_dataset
 from aeroyolo.metrics.coco import score
 from aeroyolo.metrics.protocols import find_protocol
 from aeroyolo.runtime.decode import Detections
@@ -49,6 +49,10 @@ class Peers(NamedTuple):
         return json.loads((self.work / "result.json").read_text())
 
 
+def scored_samples(dataset: Dataset) -> list[Sample]:
+    return dataset.split("val" if "val" in dataset.splits else "train")
+
+
 def same_file(model: str) -> list[Route]:
     """Only the runtime differs: decoding, letterbox and NMS are aeroyolo's in each."""
     path = Path(locate(model)).resolve()
@@ -63,7 +67,7 @@ def same_weights(weights: Path, data: Path, peers: Peers, scratch: Path) -> list
     """Each tool's own export, calibration on `data`, preprocessing and NMS. Nothing is trained."""
     stock, nncf = (peers.work / f"{weights.stem}{end}" for end in (".onnx", "-nncf.xml"))
     if not nncf.exists():
-        paths = [sample.path for sample in open_dataset(data).split("train")]
+        paths = [sample.path for sample in scored_samples(scan_dataset(data))]
         peers.run("export", weights=weights, paths=paths, onnx=stock, int8=nncf)
     int8 = api.quantize(weights, data, scratch, minutes=0, score=False)["checkpoint"]
     api.export(int8, "onnx", scratch / "int8.onnx")
@@ -78,7 +82,7 @@ def same_weights(weights: Path, data: Path, peers: Peers, scratch: Path) -> list
 
 
 def accuracy(route: Route, dataset: Dataset, peers: Peers, threads: int) -> tuple[float, float]:
-    samples = dataset.split("val")
+    samples = scored_samples(dataset)
     paths = [sample.path for sample in samples]
     found = peers.run("detect", kind=route.kind, model=route.model, threads=threads, paths=paths)
     rows = (np.reshape(boxes, (-1, 6)) for boxes in found)
@@ -100,7 +104,7 @@ def compare(
         [statistics.median(turn[n][key] for turn in rounds) for n in range(len(routes))]
         for key in ("fps", "network_ms")
     )
-    dataset = open_dataset(data).with_classes(api.info(routes[0].model)["classes"])
+    dataset = scan_dataset(data).with_classes(api.info(routes[0].model)["classes"])
     rows = [(title, *HEADINGS)]
     for route, own_fps, own_ms in zip(routes, fps, ms, strict=True):
         speed = (
