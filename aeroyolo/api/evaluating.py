@@ -17,13 +17,14 @@ from aeroyolo.ir.card import SizeLike
 from aeroyolo.metrics import result_files
 from aeroyolo.metrics.coco import score
 from aeroyolo.metrics.protocols import find_protocol
+from aeroyolo.metrics.evaluation import Rules, Scores, evaluate_file, evaluate_model
+from aeroyolo.data.class_map import ClassMapLike
+from aeroyolo.runtime.images import BandsLike
 from aeroyolo.progress import say, track
 from aeroyolo.runtime.decode import Detections
 from aeroyolo.runtime.detector import Detector
 from aeroyolo.runtime.tiles import choose_tiling
 
-SCORING_CONF = 0.001
-SCORING_IOU = 0.6
 RESULTS_STARTS, SCORES_START = (b'[{"image_id"', b"[]"), b'{\n "ap'
 
 
@@ -40,8 +41,10 @@ def evaluate(
     backend: str | None = None,
     tiles: bool = False,
     zoom: float | None = None,
+    bands: BandsLike | None = None,
+    map_classes: ClassMapLike | None = None,
     out: PathLike | None = None,
-) -> dict[str, Any]:
+) -> Scores:
     """Score a model, or with `model=None` a COCO results file.
 
     `conf` is the threshold for precision, recall, F1 and the confusion matrix; AP needs none.
@@ -51,75 +54,21 @@ def evaluate(
     """
     if (model is None) == (predictions is None):
         raise UserError("Give either a model or --predictions.")
-    if not SCORING_CONF <= conf <= 1:
-        raise UserError(f"conf is a fraction from {SCORING_CONF} to 1, not {conf}.")
     tiling = choose_tiling(tiles, zoom)
     if tiling and model is None:
         raise UserError("--tiles runs a model, so it does not go with --predictions.")
     if out is not None:
         _prepare_output(Path(out), predictions)
-    dataset = scan_dataset(data)
-    rules = find_protocol(protocol or dataset.protocol, max_detections)
-
-    def choose(was_held_out: bool) -> tuple[Dataset, str]:
-        if dataset is data:  # deploy has made and checked its splits
-            return dataset, split or "val"
-        chosen, name = _choose_split(dataset, split, was_held_out)
-        return checked(chosen, [name]), name
-
+    dataset = scan_dataset(data, bands=bands, map_classes=map_classes)
+    rules = Rules(split=split, protocol=protocol, max_detections=max_detections, conf=conf)
     if model is None:
-        path = Path(predictions or "")
-        results = read_json(path, RESULTS)
-        dataset, split = choose(any(result.get("held_out") for result in results))
-        dataset.split(split)
-        detections = result_files.to_detections(results, dataset.splits[split], path)
-        source: dict[str, Any] = {"backend": path.name}
+        done = evaluate_file(Path(predictions or ""), dataset, **rules)
     else:
-        detector = Detector(
-            model,
-            conf=SCORING_CONF,
-            iou=SCORING_IOU,
-            max_detections=rules.max_detections,
-            limit_per_class=rules.per_class,
-            multi_label=True,
-            size=size,
-            backend=backend,
-            tiles=tiling,
-        )
-        with detector:
-            card = detector.card
-            dataset, split = choose(has_marks(dataset, card.held_out))
-            dataset = dataset.with_classes(card.classes)
-            detections = _detect(detector, [sample.path for sample in dataset.split(split)])
-        source = {"backend": detector.runner.backend, "size": list(card.size)}
-        source |= {"tile_zoom": tiling.zoom} if tiling else {}
-    result = score(dataset.split(split), detections, dataset.classes, rules, conf)
-    result |= {"split": split, "images": len(detections), **source}
-    if out is not None:
-        result["files"] = _write(Path(out), result, dataset, detections, model is not None)
-    return result
-
-
-def _detect(detector: Detector, paths: Sequence[Path]) -> list[Detections]:
-    with closing(detector.predict(paths)) as results:
-        tracked = zip(track(paths, "Scoring"), results, strict=True)
-        return [result_files.rounded(result.detections) for _, result in tracked]
-
-
-def _choose_split(dataset: Dataset, name: str | None, was_held_out: bool) -> tuple[Dataset, str]:
-    """Without a validation split: the images that the model's training held out, else all."""
-    if name is not None or was_held_out:
-        return find_split(dataset, name or "val", as_trained=was_held_out)
-    name = min(
-        dataset.splits, key=lambda own: (own != "val", not _is_test(dataset, own)), default="val"
-    )
-    if name != "val":
-        say(f"{dataset.root} has no validation split: scoring all of {name}.")
-    return dataset, name
-
-
-def _is_test(dataset: Dataset, name: str) -> bool:
-    return name.startswith("test") and any(len(s.labels) for s in dataset.splits[name].samples)
+        done = evaluate_model(model, dataset, size=size, backend=backend, tiling=tiling, **rules)
+    if out is None:
+        return done.scores
+    files = _write(Path(out), done.scores, done.dataset, done.detections, model is not None)
+    return {**done.scores, "files": files}
 
 
 def _prepare_output(out: Path, predictions: PathLike | None) -> None:
@@ -134,7 +83,7 @@ def _prepare_output(out: Path, predictions: PathLike | None) -> None:
 
 def _write(
     out: Path,
-    result: dict[str, Any],
+    result: Scores,
     dataset: Dataset,
     detections: Sequence[Detections],
     are_new: bool,

@@ -1,6 +1,8 @@
 """What every dataset format is read into."""
 
+import hashlib
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -8,12 +10,14 @@ from typing import Literal
 import numpy as np
 
 from aeroyolo.errors import UserError
-from aeroyolo.files import value_hash
-from aeroyolo.ir.card import Size
+from aeroyolo.files import file_hash, value_hash
+from aeroyolo.ir.card import ModelCard, Size
 from aeroyolo.ir.class_names import is_unnamed, match_classes, name_key
-from aeroyolo.progress import say_once
+from aeroyolo.progress import say_once, track
+from aeroyolo.runtime.images import Bands, read_image
 
-ANY_CLASS = -1
+ANY_CLASS, DROPPED = -1, -2  # labels of what is no class
+HASHING_THREADS = 4
 NAMES_SHOWN = 12
 
 Id = int | str
@@ -31,6 +35,25 @@ class Sample:
     areas: np.ndarray  # (n,), for the size bands; COCO's are those of the objects' outlines
     ignored: np.ndarray  # (m, 4): regions that count neither as object nor as background
     ignored_labels: np.ndarray  # (m,): the class that each is ignored for, or ANY_CLASS
+    bands: Bands | None = None
+
+    def read(self) -> np.ndarray:
+        """RGB uint8, from the dataset's bands."""
+        return read_image(self.path, self.bands)
+
+    def relabelled(self, table: np.ndarray) -> "Sample":
+        labels, ignored_labels = table[self.labels], table[self.ignored_labels]
+        if labels.min(initial=0) >= 0 and DROPPED not in ignored_labels:
+            return replace(self, labels=labels, ignored_labels=ignored_labels)
+        counted, regions, kept = labels >= 0, labels == ANY_CLASS, ignored_labels != DROPPED
+        return replace(
+            self,
+            boxes=self.boxes[counted],
+            labels=labels[counted],
+            areas=self.areas[counted],
+            ignored=np.concatenate([self.ignored[kept], self.boxes[regions]]),
+            ignored_labels=np.concatenate([ignored_labels[kept], labels[regions]]),
+        )
 
 
 @dataclass(frozen=True)
@@ -61,6 +84,10 @@ class Dataset:
     notes: list[Problem] = field(default_factory=list)  # that belong to no split
     remarks: list[str] = field(default_factory=list)  # on how training uses the splits
     held_out: tuple[str, ...] = ()  # marks of a few validation images, if we chose them
+    bands: Bands | None = None
+    labels_by_number: tuple[int, ...] = ()  # of the classes on disk, if those were mapped
+    is_checked: bool = False  # its splits are settled, and those in use have no error
+    _hashes: dict[Path, str] = field(default_factory=dict, repr=False, compare=False)
 
     def split(self, name: str) -> list[Sample]:
         if name not in self.splits:
@@ -76,49 +103,86 @@ class Dataset:
         own = (p for name in splits if name in self.splits for p in self.splits[name].problems)
         return list(dict.fromkeys([*self.notes, *own]))
 
+    def for_model(self, card: ModelCard) -> "Dataset":
+        """With the model's classes, and with its bands unless others were chosen."""
+        return self.with_classes(card.classes).with_bands(self.bands or card.bands)
+
+    def with_bands(self, bands: Bands | None) -> "Dataset":
+        if bands == self.bands:
+            return self
+        splits = {
+            name: replace(split, samples=[replace(s, bands=bands) for s in split.samples])
+            for name, split in self.splits.items()
+        }
+        return replace(self, bands=bands, splits=splits)
+
     def with_classes(self, classes: tuple[str, ...]) -> "Dataset":
         """The same dataset with a model's classes, which must include its own."""
         if classes == self.classes:
             return self
-        labels = match_classes(self.classes, classes)
-        if labels is None:
-            known = set(map(name_key, classes))
-            lacking = [name for name in self.classes if name_key(name) not in known]
-            raise UserError(
-                f"{self.root} has classes that the model lacks: {_listed(lacking)}. "
-                f"The model's are {_listed(classes)}. `train` fine-tunes it for new classes."
-            )
+        dataset = self.relabelled(classes, self._places_among(classes))
         if is_unnamed(self.classes):
             say_once(f"{self.root} does not name its classes, so they match the model's by number.")
-        table = np.array([*labels, ANY_CLASS])  # the index ANY_CLASS finds the last entry
-        numbers: dict[Id, int] = {n: n for n in range(len(classes))}
-        by_number = self.format == "yolo" and is_unnamed(self.classes)  # some may have no box
+            if self.format == "yolo":  # a class that has no box still has its number
+                numbers: dict[Id, int] = {n: n for n in range(len(classes))}
+                for split in dataset.splits.values():
+                    split.categories = numbers | split.categories
+        return dataset
+
+    def _places_among(self, classes: tuple[str, ...]) -> list[int]:
+        if labels := match_classes(self.classes, classes):
+            return labels
+        by_number = self.labels_by_number
+        if is_unnamed(classes) and len(classes) == len(by_number):
+            return [by_number.index(label) for label in range(len(self.classes))]
+        known = set(map(name_key, classes))
+        lacking = [name for name in self.classes if name_key(name) not in known]
+        raise UserError(
+            f"{self.root} has classes that the model lacks: {listed(lacking)}. "
+            f"The model's are {listed(classes)}. --map-classes renames or drops a dataset's "
+            "classes, and `train` fine-tunes a model for new ones."
+        )
+
+    def relabelled(self, classes: tuple[str, ...], labels: Sequence[int]) -> "Dataset":
+        """`labels` gives each present class its new label, ANY_CLASS or DROPPED."""
+        table = np.array([*labels, DROPPED, ANY_CLASS])  # as indices, those two find themselves
         splits = {
             name: Split(
-                [
-                    replace(s, labels=table[s.labels], ignored_labels=table[s.ignored_labels])
-                    for s in split.samples
-                ],
+                [sample.relabelled(table) for sample in split.samples],
                 split.problems,
-                (numbers if by_number else {})
-                | {key: labels[label] for key, label in split.categories.items()},
+                {key: int(table[label]) for key, label in split.categories.items()},
             )
             for name, split in self.splits.items()
         }
-        return replace(self, classes=classes, splits=splits)
+        return replace(self, classes=classes, splits=splits, labels_by_number=())
 
     def fingerprint(self, split: str) -> str:
-        """Changes with the split's labels and its images' names and lengths, not its folder."""
-        return value_hash(
-            self.classes,
-            [
-                [s.path.name, s.path.stat().st_size]
-                + [x.tolist() for x in (s.boxes, s.labels, s.areas, s.ignored, s.ignored_labels)]
-                for s in self.split(split)
-            ],
-        )
+        """Changes with the classes, the bands, and any name, label or byte of the split's images.
+
+        It does not depend on where the dataset lies.
+        """
+        samples = self.split(split)
+        digest = hashlib.sha256(value_hash(self.classes, self.bands).encode())
+        for sample, content in zip(samples, self.image_hashes(samples), strict=True):
+            arrays = (sample.boxes, sample.labels, sample.areas, sample.ignored)
+            lengths = len(sample.labels), len(sample.ignored)
+            digest.update(value_hash(sample.path.name, content, lengths).encode())
+            for array in (*arrays, sample.ignored_labels):
+                digest.update(array.astype("<f8").tobytes())
+        return digest.hexdigest()
+
+    def image_hashes(self, samples: Sequence[Sample]) -> list[str]:
+        """Each file is read once, for this dataset and all that are made from it."""
+        paths = [s.path for s in samples if s.path not in self._hashes]
+        pool = ThreadPoolExecutor(HASHING_THREADS)
+        try:
+            hashes = pool.map(file_hash, paths)
+            self._hashes.update(zip(track(paths, "Hashing images"), hashes, strict=True))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return [self._hashes[sample.path] for sample in samples]
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
     return ", ".join(names[:NAMES_SHOWN]) + more

@@ -7,7 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
+from typing_extensions import TypedDict, Unpack
+
 from aeroyolo.data import coco, visdrone, voc, yolo
+from aeroyolo.data.class_map import ClassMapLike, map_classes, parse_class_map
 from aeroyolo.data.dataset import Dataset
 from aeroyolo.data.splits import for_training
 from aeroyolo.data.tree import Tree
@@ -15,12 +18,20 @@ from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike
 from aeroyolo.ir.class_names import MAX_CLASSES
 from aeroyolo.progress import say
+from aeroyolo.runtime.images import BandsLike, parse_bands
 
 # Each has LAYOUT, `labelled_images(tree)` and `read(tree)`. The one that labels most is used, and
 # the first of equals. One that a single file describes also has SUFFIXES and `roots_of(file)`.
 FORMATS: tuple[ModuleType, ...] = (visdrone, coco, voc, yolo)
 
 DataLike = PathLike | Dataset
+
+
+class DataOptions(TypedDict, total=False):
+    """How to read a dataset from disk. A `Dataset` that is already read stays as it is."""
+
+    bands: BandsLike | None
+    map_classes: ClassMapLike | None
 
 
 @contextmanager
@@ -36,11 +47,15 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def scan_dataset(data: DataLike) -> Dataset:
+def scan_dataset(data: DataLike, **options: Unpack[DataOptions]) -> Dataset:
     """The dataset as it is on disk, with all its problems."""
     if isinstance(data, Dataset):
         return data
-    path = Path(data)
+    bands, pairs = parse_bands(options.get("bands")), parse_class_map(options.get("map_classes"))
+    return map_classes(_read(Path(data)), pairs).with_bands(bands)
+
+
+def _read(path: Path) -> Dataset:
     if path.is_dir():
         readers, tree = FORMATS, Tree([path])
     else:
@@ -70,9 +85,13 @@ def scan_dataset(data: DataLike) -> Dataset:
     return dataset
 
 
-def open_dataset(data: DataLike, splits: Sequence[str] = ("train", "val")) -> Dataset:
+def open_dataset(
+    data: DataLike, splits: Sequence[str] = ("train", "val"), **options: Unpack[DataOptions]
+) -> Dataset:
     """A dataset to train on, whose `splits` have no errors."""
-    return data if isinstance(data, Dataset) else checked(for_training(scan_dataset(data)), splits)
+    if isinstance(data, Dataset):
+        return data
+    return checked(for_training(scan_dataset(data, **options)), splits)
 
 
 def checked(dataset: Dataset, splits: Sequence[str]) -> Dataset:
@@ -86,4 +105,4 @@ def checked(dataset: Dataset, splits: Sequence[str]) -> Dataset:
         say(f"{dataset.root} {remark}.")
     if problems:
         say(f"Boxes or files clipped, left out or in doubt: {len(problems):,}. {listing}")
-    return dataset
+    return replace(dataset, is_checked=True)

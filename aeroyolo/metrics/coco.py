@@ -1,10 +1,10 @@
 """Scores by COCO's method, under any protocol. hotcoco does the matching."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import hotcoco
 import numpy as np
+from typing_extensions import NotRequired, TypedDict
 
 from aeroyolo import defaults
 from aeroyolo.data.dataset import ANY_CLASS, Sample
@@ -14,6 +14,39 @@ from aeroyolo.runtime.decode import Detections
 COCO_IOUS = np.linspace(0.5, 0.95, 10).tolist()
 MATCH_IOU = 0.5  # for precision, recall, F1, the curves and the confusion matrix
 SCORE, CATEGORY = 5, 6  # in a row of results, after the image and the rectangle
+EVERY_CLASS = slice(None)
+
+
+class Averages(TypedDict):
+    """Fractions. One that no object bears on, such as an absent class's, is None."""
+
+    ap: float | None
+    ap25: NotRequired[float | None]
+    ap50: float | None
+    ap75: float | None
+
+
+class Summary(Averages):
+    ap_small: float | None
+    ap_medium: float | None
+    ap_large: float | None
+    precision: float | None
+    recall: float | None
+    f1: float | None
+
+
+class ClassScores(Summary):
+    objects: int
+
+
+class Metrics(Summary):
+    conf: float
+    bands: dict[str, Averages]
+    per_class: dict[str, ClassScores]
+    pr_curves: dict[str, list[float]]
+    confusion_matrix: list[list[int]]
+    protocol: str
+    images_at_limit: int
 
 
 def score(
@@ -22,57 +55,54 @@ def score(
     classes: Sequence[str],
     protocol: Protocol,
     conf: float = defaults.CONF,
-) -> dict[str, Any]:
-    """Scores as fractions. One that no object bears on, such as an absent class's, is None."""
+) -> Metrics:
     # Equal scores rank by image id, as they do in pycocotools.
     order = sorted(range(len(samples)), key=lambda n: (type(samples[n].id) is str, samples[n].id))
     truth = _truth([samples[n] for n in order], classes, protocol)
     results = _results([detections[n] for n in order], protocol)
-    bands = list({(protocol.least_size, NO_LIMIT): 0} | dict.fromkeys(COCO_BANDS.values()))
-    bands += [band for band in protocol.bands.values() if band not in bands]
-    ious = [*protocol.extra_ious, *COCO_IOUS]
+    every_size = protocol.least_size, NO_LIMIT
+    bands = list(dict.fromkeys([every_size, *COCO_BANDS.values(), *protocol.bands.values()]))
+    ious = [0.25] * protocol.has_ap25 + COCO_IOUS
     evaluator = _evaluate(truth, results, protocol, ious, bands)
     evaluator.accumulate()
     assert evaluator.eval is not None
     precision = np.asarray(evaluator.eval["precision"])[..., -1]  # IoU, recall, class, band
 
-    def averages(values: np.ndarray) -> dict[str, float | None]:
-        named = {f"ap{100 * iou:.0f}": ious.index(iou) for iou in (*protocol.extra_ious, 0.5, 0.75)}
-        overall = {"ap": _mean(values[-len(COCO_IOUS) :])}
-        return overall | {key: _mean(values[index]) for key, index in named.items()}
+    confident = results[results[:, SCORE] >= conf]
+    counts, confusion = _count_matches(truth, confident, protocol, every_size, len(classes))
+    hits, claimed, objects = counts
 
-    def summary(values: np.ndarray) -> dict[str, float | None]:
-        return averages(values[..., 0]) | {
-            f"ap_{name}": averages(values[..., bands.index(band)])["ap"]
-            for name, band in COCO_BANDS.items()
+    def averages(band: tuple[float, float], labels: int | slice = EVERY_CLASS) -> Averages:
+        by_iou = precision[:, :, labels, bands.index(band)]
+        ap = _mean(by_iou[-len(COCO_IOUS) :])
+        ap50, ap75 = (_mean(by_iou[ious.index(iou)]) for iou in (0.5, 0.75))
+        if protocol.has_ap25:
+            return {"ap": ap, "ap25": _mean(by_iou[0]), "ap50": ap50, "ap75": ap75}
+        return {"ap": ap, "ap50": ap50, "ap75": ap75}
+
+    def rate(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+        return np.where(objects > 0, numerator / np.maximum(denominator, 1), -1)
+
+    rates = np.stack([rate(hits, claimed), rate(hits, objects), rate(2 * hits, claimed + objects)])
+
+    def summary(labels: int | slice) -> Summary:
+        return {
+            **averages(every_size, labels),
+            "ap_small": averages(COCO_BANDS["small"], labels)["ap"],
+            "ap_medium": averages(COCO_BANDS["medium"], labels)["ap"],
+            "ap_large": averages(COCO_BANDS["large"], labels)["ap"],
+            "precision": _mean(rates[0, labels]),
+            "recall": _mean(rates[1, labels]),
+            "f1": _mean(rates[2, labels]),
         }
 
-    confident = results[results[:, SCORE] >= conf]
-    counts, confusion = _count_matches(truth, confident, protocol, bands[0], len(classes))
-    hits, claimed, objects = counts
-    rates = {
-        key: np.where(objects > 0, numerator / np.maximum(denominator, 1), -1)
-        for key, numerator, denominator in (
-            ("precision", hits, claimed),
-            ("recall", hits, objects),
-            ("f1", 2 * hits, claimed + objects),
-        )
-    }
     curves = precision[ious.index(MATCH_IOU), ..., 0].T
     return {
-        **summary(precision),
-        **{key: _mean(values) for key, values in rates.items()},
+        **summary(EVERY_CLASS),
         "conf": conf,
-        "bands": {
-            name: averages(precision[..., bands.index(band)])
-            for name, band in protocol.bands.items()
-        },
+        "bands": {name: averages(band) for name, band in protocol.bands.items()},
         "per_class": {
-            name: {
-                "objects": int(objects[label]),
-                **summary(precision[:, :, label]),
-                **{key: _mean(values[label]) for key, values in rates.items()},
-            }
+            name: {"objects": int(objects[label]), **summary(label)}
             for label, name in enumerate(classes)
         },
         "pr_curves": {

@@ -24,7 +24,7 @@ class Protocol:
     per_class: bool  # whether that limit is for each class in an image, or for all together
     honours_regions: bool  # those that are ignored for every class
     least_size: float = 0
-    extra_ious: tuple[float, ...] = ()
+    has_ap25: bool = False
     bands: dict[str, tuple[float, float]] = field(default_factory=lambda: COCO_BANDS)
 
     def __str__(self) -> str:
@@ -39,6 +39,7 @@ class Protocol:
 
 PROTOCOLS = {
     "coco": Protocol("COCO", 100, per_class=True, honours_regions=False),
+    "coco-regions": Protocol("COCO", 100, per_class=True, honours_regions=True),
     "visdrone": Protocol("VisDrone", 500, per_class=False, honours_regions=True),
     "tinyperson": Protocol(
         "TinyPerson",
@@ -46,7 +47,7 @@ PROTOCOLS = {
         per_class=True,
         honours_regions=True,
         least_size=1,
-        extra_ious=(0.25,),
+        has_ap25=True,
         bands={
             "tiny": (1, 20),
             "tiny1": (1, 8),

@@ -85,7 +85,8 @@ def to_detections(results: list[Result], split: Split, source: Path) -> list[Det
                 f"{source}, entry {index}: the dataset has no category with the id {category}. "
                 f"Its ids run from {next(iter(label_of))} to {next(reversed(label_of))}."
             )
-        rows[position_of[image]].append((*result["bbox"], result["score"], label_of[category]))
+        if (label := label_of[category]) >= 0:  # or its class is dropped, or an ignored region
+            rows[position_of[image]].append((*result["bbox"], result["score"], label))
     detections = []
     for position in range(len(split.samples)):
         table = np.array(rows[position], np.float64).reshape(-1, 6)
