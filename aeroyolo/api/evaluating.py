@@ -1,28 +1,21 @@
 """`eval`."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 from aeroyolo import defaults
-from aeroyolo.data.coco_json import RESULTS, read_json
+from aeroyolo.data.class_map import ClassMapLike
 from aeroyolo.data.dataset import Dataset
-from aeroyolo.data.formats import DataLike, checked, scan_dataset
-from aeroyolo.data.splits import find_split, has_marks
+from aeroyolo.data.formats import DataLike, scan_dataset
 from aeroyolo.errors import UserError
 from aeroyolo.extras import EXTRAS
 from aeroyolo.files import PathLike, require_replaceable, write_atomically, write_json
 from aeroyolo.ir.card import SizeLike
 from aeroyolo.metrics import result_files
-from aeroyolo.metrics.coco import score
-from aeroyolo.metrics.protocols import find_protocol
 from aeroyolo.metrics.evaluation import Rules, Scores, evaluate_file, evaluate_model
-from aeroyolo.data.class_map import ClassMapLike
-from aeroyolo.runtime.images import BandsLike
-from aeroyolo.progress import say, track
+from aeroyolo.progress import say
+from aeroyolo.runtime.bands import BandsLike
 from aeroyolo.runtime.decode import Detections
-from aeroyolo.runtime.detector import Detector
 from aeroyolo.runtime.tiles import choose_tiling
 
 RESULTS_STARTS, SCORES_START = (b'[{"image_id"', b"[]"), b'{\n "ap'

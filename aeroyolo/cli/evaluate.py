@@ -1,16 +1,20 @@
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from aeroyolo import defaults
 from aeroyolo.cli import options
-from aeroyolo.cli.shell import Result, run, table
+from aeroyolo.cli.shell import run, table
+
+if TYPE_CHECKING:
+    from aeroyolo.metrics.evaluation import Scores
 
 SCORES = ("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large", "precision", "recall", "f1")
 
 
+@options.with_groups(options.DATA_OPTIONS)
 def command(
     data: options.Data,
     model: Annotated[Path | None, Argument(help=options.RUNNABLE)] = None,
@@ -19,7 +23,8 @@ def command(
     ] = None,
     split: Annotated[str | None, Option(help="The validation split by default.")] = None,
     protocol: Annotated[
-        str | None, Option(help="coco, visdrone or tinyperson; the dataset's own by default.")
+        str | None,
+        Option(help="coco, coco-regions, visdrone or tinyperson; the dataset's own by default."),
     ] = None,
     max_detections: Annotated[int | None, Option(help="In place of the protocol's limit.")] = None,
     conf: Annotated[
@@ -34,20 +39,21 @@ def command(
         Option("--out", "-o", help="A folder for scores, plots and detections, or a .json file."),
     ] = None,
     json: options.Json = False,
+    **shared: object,
 ) -> None:
     """Score a model, or a file of detections, on a dataset."""
     scoring = {"protocol": protocol, "max_detections": max_detections, "conf": conf}
-    running: Result = {"predictions": predictions, "size": size, "backend": backend}
-    running |= {"tiles": tiles, "zoom": zoom}
-    run("evaluate", json, show, model, data, split=split, out=out, **scoring, **running)
+    running = {"size": size, "backend": backend, "tiles": tiles, "zoom": zoom}
+    files = {"predictions": predictions, "out": out}
+    run("evaluate", json, show, model, data, split=split, **scoring, **running, **files, **shared)
 
 
-def show(result: Result) -> Iterator[str]:
+def show(result: "Scores") -> Iterator[str]:
     present = {name: row for name, row in result["per_class"].items() if row["objects"]}
-    overall = result | {"objects": sum(row["objects"] for row in present.values())}
-    columns = ("objects", *SCORES)
-    rows = [(name, *map(row.get, columns)) for name, row in [*present.items(), ("all", overall)]]
-    yield from table([("class", *columns), *rows])
+    rows = [(name, row["objects"], *map(row.get, SCORES)) for name, row in present.items()]
+    objects = sum(row["objects"] for row in present.values())
+    rows.append(("all", objects, *map(result.get, SCORES)))
+    yield from table([("class", "objects", *SCORES), *rows])
     yield ""
     bands = [(name, *row.values()) for name, row in result["bands"].items()]
     yield from table([("size", *next(iter(result["bands"].values()))), *bands])

@@ -66,7 +66,7 @@ def read(tree: Tree) -> Dataset:
 
 class _Reader:
     def __init__(self, tree: Tree) -> None:
-        self.notes, self.finder = tree.notes, ImageFinder(tree)
+        self.notes, self.bands, self.finder = tree.notes, tree.bands, ImageFinder(tree)
         self.protocol, self.classes = "coco", ClassNames()
         self.splits: dict[str, Split] = defaultdict(Split)
         self.named: dict[Found, set[str]] = {}  # each image's splits
@@ -126,7 +126,8 @@ class _Reader:
             target = self.splits[place[0].split if split == UNSPLIT else split]
             if not target.samples:
                 target.categories = categories
-            if header := read_header(path := place[0].path / place[1], target.problems):
+            path = place[0].path / place[1]
+            if header := read_header(path, self.bands, target.problems):
                 add_sample(target, path, header, objects[key], image["id"])
 
     def _categories(self, file: Path, labels: Labels) -> dict[Id, int]:

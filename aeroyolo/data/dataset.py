@@ -14,7 +14,8 @@ from aeroyolo.files import file_hash, value_hash
 from aeroyolo.ir.card import ModelCard, Size
 from aeroyolo.ir.class_names import is_unnamed, match_classes, name_key
 from aeroyolo.progress import say_once, track
-from aeroyolo.runtime.images import Bands, read_image
+from aeroyolo.runtime.bands import Bands
+from aeroyolo.runtime.images import read_image
 
 ANY_CLASS, DROPPED = -1, -2  # labels of what is no class
 HASHING_THREADS = 4

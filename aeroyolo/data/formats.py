@@ -18,7 +18,7 @@ from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike
 from aeroyolo.ir.class_names import MAX_CLASSES
 from aeroyolo.progress import say
-from aeroyolo.runtime.images import BandsLike, parse_bands
+from aeroyolo.runtime.bands import Bands, BandsLike, parse_bands
 
 # Each has LAYOUT, `labelled_images(tree)` and `read(tree)`. The one that labels most is used, and
 # the first of equals. One that a single file describes also has SUFFIXES and `roots_of(file)`.
@@ -52,19 +52,19 @@ def scan_dataset(data: DataLike, **options: Unpack[DataOptions]) -> Dataset:
     if isinstance(data, Dataset):
         return data
     bands, pairs = parse_bands(options.get("bands")), parse_class_map(options.get("map_classes"))
-    return map_classes(_read(Path(data)), pairs).with_bands(bands)
+    return map_classes(_read(Path(data), bands), pairs).with_bands(bands)
 
 
-def _read(path: Path) -> Dataset:
+def _read(path: Path, bands: Bands | None) -> Dataset:
     if path.is_dir():
-        readers, tree = FORMATS, Tree([path])
+        readers, tree = FORMATS, Tree([path], bands=bands)
     else:
         readers = tuple(f for f in FORMATS if path.suffix.lower() in getattr(f, "SUFFIXES", ()))
         if not path.exists():
             raise UserError(f"{path} does not exist. Give the dataset's folder.")
         if not (readers and path.is_file()):
             raise UserError(f"{path} is not a folder, a data.yaml or a COCO .json file.")
-        tree = Tree(readers[0].roots_of(path), chosen=path)
+        tree = Tree(readers[0].roots_of(path), chosen=path, bands=bands)
     counts = [reader.labelled_images(tree) for reader in readers]
     if not any(counts):
         layouts = "; ".join(reader.LAYOUT for reader in readers)

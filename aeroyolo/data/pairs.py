@@ -92,7 +92,7 @@ def read_pairs(
             split.problems.append(Problem(image, None, f"has no label file, so it {effect}"))
             if not no_file_is_empty:
                 return
-        if header := read_header(image, split.problems):
+        if header := read_header(image, listing.tree.bands, split.problems):
             objects = Objects(image)
             if label_file:
                 objects = read_labels(label_file, header.size, split.problems)

@@ -6,13 +6,13 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from aeroyolo.data.dataset import Effect, Id, Problem, Sample, Split
 from aeroyolo.data.rows import parse_numbers, read_lines
 from aeroyolo.ir.card import Size
 from aeroyolo.ir.class_names import name_key, tidy_name
-from aeroyolo.runtime.images import Header, read_image_header
+from aeroyolo.runtime.bands import Bands
+from aeroyolo.runtime.images import BadImage, Header, read_image_header
 
 ERRORS_A_FILE = 20  # every line of a file of another kind would be one
 ROUNDING = 1.0  # pixels by which a resized or normalised box may leave the image unremarked
@@ -55,18 +55,12 @@ def read_rows(
     return objects
 
 
-def read_header(image: Path, problems: list[Problem]) -> Header | None:
+def read_header(image: Path, bands: Bands | None, problems: list[Problem]) -> Header | None:
     try:
-        return read_image_header(image)
-    except Image.UnidentifiedImageError:
-        cause = "is not an image, or its header is damaged"
-    except Image.DecompressionBombError as error:
-        cause = f"has too many pixels: {error}"
-    except (OSError, ValueError, SyntaxError) as error:  # Pillow raises each, by the format
-        reason = getattr(error, "strerror", None) or "it is damaged or cut short"
-        cause = f"cannot be read: {reason}"
-    problems.append(Problem(image, None, cause, "error"))
-    return None
+        return read_image_header(image, bands)
+    except BadImage as error:
+        problems.append(Problem(image, None, error.cause, "error"))
+        return None
 
 
 def add_sample(

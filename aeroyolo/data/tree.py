@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from aeroyolo.data.dataset import Problem
+from aeroyolo.runtime.bands import Bands
 from aeroyolo.runtime.images import IMAGE_SUFFIXES
 
 MAX_DEPTH = 5
@@ -45,10 +46,12 @@ class Folder:
 
 
 class Tree:
-    """`chosen` is the data.yaml or COCO file that the user named, if any."""
+    """`chosen` is the data.yaml or COCO file that the user named, if any. Images need `bands`."""
 
-    def __init__(self, tops: Sequence[Path], chosen: Path | None = None) -> None:
-        self.root, self.chosen = Path(os.path.commonpath(tops)), chosen
+    def __init__(
+        self, tops: Sequence[Path], chosen: Path | None = None, bands: Bands | None = None
+    ) -> None:
+        self.root, self.chosen, self.bands = Path(os.path.commonpath(tops)), chosen, bands
         self.notes: list[Problem] = []
         self.folders: list[Folder] = []
         for top in (x for x in sorted(set(tops)) if set(x.parents).isdisjoint(tops)):

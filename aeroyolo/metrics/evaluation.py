@@ -75,7 +75,8 @@ def evaluate_model(
         bands=dataset.bands,
     ) as detector:
         card = detector.card
-        dataset, split = _choose_split(dataset, rules.get("split"), has_marks(dataset, card.held_out))
+        was_held_out = has_marks(dataset, card.held_out)
+        dataset, split = _choose_split(dataset, rules.get("split"), was_held_out)
         dataset = dataset.for_model(card)
         detections = _detect(detector, dataset.split(split))
     scores = _score(dataset, split, detections, protocol, conf, detector.runner.backend)

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from aeroyolo.metrics.coco import Metrics
 from aeroyolo.report.canvas import COLUMN_INCHES, encode, literal, new_figure, open_axes
 
 MOST_NAMED = 20  # classes in a legend, or with counts in the matrix's cells
 MOST_IN_MATRIX = 140  # more would not be legible, and thousands take minutes to label
 
 
-def pr_curves(result: dict[str, Any]) -> Figure:
+def pr_curves(result: Metrics) -> Figure:
     curves, recall = result["pr_curves"], np.linspace(0, 1, 101)
     named = len(curves) <= MOST_NAMED
     legend_rows = len(curves) // 2 + 1 if named else 1
@@ -30,7 +31,7 @@ def pr_curves(result: dict[str, Any]) -> Figure:
     return figure
 
 
-def confusion_matrix(result: dict[str, Any]) -> Figure:
+def confusion_matrix(result: Metrics) -> Figure:
     classes, whole = [*result["per_class"], "background"], np.array(result["confusion_matrix"])
     shown = _shown_classes(whole)
     names, counts = [literal(classes[index]) for index in shown], whole[np.ix_(shown, shown)]

@@ -16,7 +16,7 @@ from tests.support.synthetic import sample_of
 
 CLASSES = ("a", "b", "c")
 KEYS = ("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large")
-COCO_RULES, VISDRONE, TINYPERSON = PROTOCOLS.values()
+COCO_RULES, VISDRONE, TINYPERSON = (PROTOCOLS[name] for name in ("coco", "visdrone", "tinyperson"))
 
 
 def found(*rows):
