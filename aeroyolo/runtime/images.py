@@ -82,7 +82,7 @@ def choose_bands(
     samples: np.ndarray, bands: Bands | None, name: Path | str, is_bgr: bool = False
 ) -> Pixels:
     """Decoded samples of any type as 8-bit colours. OpenCV's and FFmpeg's order is BGR."""
-    samples = samples.reshape(*samples.shape[:2], -1)
+    samples = np.atleast_3d(samples)
     count = samples.shape[2]
     with _explained(name):
         indices = band_indices(bands, count)

@@ -57,7 +57,8 @@ def test_a_slow_reader_gets_only_the_newest():
 
 
 def test_a_program_may_end_without_closing_an_endless_source():
-    script = "from aeroyolo.runtime.prefetch import prefetch; x = prefetch(iter(int, 1), 1, True); print(next(x))"
+    script = "from aeroyolo.runtime.prefetch import prefetch\n"
+    script += "x = prefetch(iter(int, 1), drop_stale=True); print(next(x))"
     assert subprocess.check_output([sys.executable, "-c", script], timeout=60) == b"0\n"
 
 
