@@ -8,12 +8,13 @@ It runs as a process of its own, as `aeroyolo install` has only just added py-ra
 import asyncio
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 import rattler
 from rattler.exceptions import GatewayError, InstallerError, SolverError
 
 
-async def install(folder: str, packages: Sequence[str]) -> None:
+async def install(folder: Path, packages: Sequence[str]) -> None:
     """The folder ends with these packages and what they need, and with no other."""
     system = rattler.VirtualPackage.detect()
     records = await rattler.solve(["conda-forge"], packages, virtual_packages=system)
@@ -22,6 +23,6 @@ async def install(folder: str, packages: Sequence[str]) -> None:
 
 if __name__ == "__main__":
     try:
-        asyncio.run(install(sys.argv[1], sys.argv[2:]))
+        asyncio.run(install(Path(sys.argv[1]).absolute(), sys.argv[2:]))
     except (GatewayError, InstallerError, SolverError) as error:
         sys.exit(f"Could not install from conda-forge: {error}")

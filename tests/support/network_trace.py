@@ -11,6 +11,6 @@ class NetworkTrace:
 
     def contacts(self):
         """The address and port of each attempt, a name server's included."""
-        lines = (line for line in self.log.read_text().splitlines() if "AF_INET" in line)
+        lines = (line for line in self.log.read_text().splitlines() if "sa_family=AF_INET" in line)
         found = (re.search(r'htons\((\d+)\).*?"(.*?)"', line) for line in lines)
         return [(match[2], int(match[1])) for match in found]
