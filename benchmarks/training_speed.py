@@ -37,18 +37,20 @@ from aeroyolo.quant.network import QuantNetwork
 from aeroyolo.quant.recipe import calibrated
 from aeroyolo.quant.weights import layer_bits
 from aeroyolo.runtime.starters import locate
-from aeroyolo.train import cuda_graphs, loop
+from aeroyolo.train import loop, quick
 from aeroyolo.train.allocator import keep_freed_memory
-from aeroyolo.train.batches import Batch
+from aeroyolo.train.assign import Assigner
+from aeroyolo.train.batches import Arrays
 from aeroyolo.train.crops import BATCH_PIXELS, CropSampler
 from aeroyolo.train.loader import load_batches
 from aeroyolo.train.mosaics import MosaicSampler
 
 LEAST_AP50 = 0.17
+LEAST_GPU_RATE = 1000
 SHORT, LONG = 64, 256  # images
 ROUNDS = 12
 LOADER_SECONDS = 4
-WARMING_BATCHES, TIMED_BATCHES = 24, 80
+WARMING_BATCHES, TIMED_BATCHES = 48, 160
 
 
 def learning(dataset: Dataset, venv: Path) -> bool:
@@ -91,9 +93,7 @@ def qat(dataset: Dataset, venv: Path) -> bool:
         "QAT": QuantNetwork(int8),
         "QAT in Brevitas's own code": QuantNetwork(int8).eval(),
     }
-    sampler = CropSampler(
-        dataset.split("train"), source.card, 0, wide=True, pixels=BATCH_PIXELS["cpu"]
-    )
+    sampler = CropSampler(dataset.split("train"), source.card, 0, wide=True, pixels=BATCH_PIXELS)
     images = to_input(sampler.batch(0, 1.0).frames, torch.device("cpu"))
     steps = {k: torch.optim.Adam(x.parameters(), 1e-6, fused=True) for k, x in networks.items()}
     times = {name: [] for name in networks}
@@ -113,16 +113,16 @@ def loader(dataset: Dataset, venv: Path) -> bool:
     """With a GPU's batches, once the cache is warm."""
     samples, card = dataset.split("train"), build_network(defaults.MODEL, dataset.classes)[1]
     samplers = {
-        "default": CropSampler(samples, card, 0, pixels=BATCH_PIXELS["cuda"]),
+        "default": CropSampler(samples, card, 0, pixels=8 * defaults.SIZE**2),
         "paper": MosaicSampler(samples, card.size, 8, 0),
     }
-    rows = []
+    rows, assigner = [], Assigner(card, quick.MAX_RATIO, quick.RESCUE)
     for (name, sampler), workers in itertools.product(samplers.items(), (0, 1, 2)):
-        batches = load_batches(sampler, ((n, 0.0) for n in itertools.count()), workers)
+        batches = load_batches(sampler, assigner, ((n, 0.0) for n in itertools.count()), workers)
         for _ in range(2):  # the first round warms it
             started, pixels = time.monotonic(), 0
             while (seconds := time.monotonic() - started) < LOADER_SECONDS:
-                pixels += next(batches).frames.size // 3
+                pixels += next(batches)["frames"].size // 3
         batches.close()
         rows.append((name, workers, round(pixels / seconds / defaults.SIZE**2)))
     print("\n".join(table([("recipe", "workers", "640x640 frames' pixels a second"), *rows])))
@@ -130,34 +130,30 @@ def loader(dataset: Dataset, venv: Path) -> bool:
 
 
 def gpu(dataset: Dataset, venv: Path) -> bool:
-    """Whole steps of long runs, loader included, with kernels launched singly and replayed."""
+    """Whole steps of long runs, loader included."""
     jobs = {
         "el-yolov5n": partial(api.train, "el-yolov5n"),
         "el-yolov5s": partial(api.train, "el-yolov5s"),
         "el-yolov5s, paper": partial(api.train, "el-yolov5s", recipe="paper"),
         "QAT of visdrone-n": partial(api.quantize, "visdrone-n"),
     }
-    rows = []
-    for name, job in jobs.items():
-        with mock.patch.object(cuda_graphs, "can_replay", lambda x: False):
-            singly, _ = _pace(job, dataset)
-        rows.append((name, singly, *_pace(job, dataset)))
-    heading = (torch.cuda.get_device_name(), "frames/s singly", "replayed", "GPU busy, %")
-    print("\n".join(table([heading, *rows])))
-    return True
+    rows = [(name, *_pace(job, dataset)) for name, job in jobs.items()]
+    heading = (torch.cuda.get_device_name(), "640x640 frames a second", "GPU busy, %")
+    print("\n".join(table([heading, *rows, ("target for el-yolov5s", LEAST_GPU_RATE, "")])))
+    return rows[1][1] >= LEAST_GPU_RATE
 
 
 def _pace(job: Callable, dataset: Dataset) -> tuple[int, int]:
     """640x640 frames' pixels a second, and the share of the time in which a kernel ran."""
     found = []
 
-    def timed(*arguments) -> Iterator[Batch]:
+    def timed(*arguments) -> Iterator[Arrays]:
         with closing(load_batches(*arguments)) as batches:
             yield from itertools.islice(batches, WARMING_BATCHES)
             started, pixels = time.monotonic(), 0
             for batch in itertools.islice(batches, TIMED_BATCHES):
                 yield batch
-                pixels += batch.frames.size // 3
+                pixels += batch["frames"].size // 3
             rate = pixels / (time.monotonic() - started) / defaults.SIZE**2
             found.extend([round(rate), torch.cuda.utilization()])
         raise InterruptedError

@@ -156,5 +156,10 @@ def _moved(name: str, rows: int) -> str:
     return ROW.sub(lambda match: f"l{int(match[1]) + rows}_", name)
 
 
+def row_of(name: str) -> int | None:
+    """The number of a layer's block in its network's table. A head is in none."""
+    return int(match[1]) if (match := ROW.match(name)) else None
+
+
 def _last_row(graph: Graph) -> int:
-    return max((int(match[1]) for layer in graph if (match := ROW.match(layer.name))), default=0)
+    return max(row_of(layer.name) or 0 for layer in graph)

@@ -1,5 +1,6 @@
 """From a float checkpoint to an INT8 one: calibration, then QAT that imitates the float network."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,17 +15,16 @@ from aeroyolo.progress import say, track
 from aeroyolo.quant.calibrate import calibrate
 from aeroyolo.quant.network import QuantNetwork
 from aeroyolo.quant.weights import weight_scales
-from aeroyolo.train.batches import Batch
-from aeroyolo.train.crops import CropSampler, wide_batches
-from aeroyolo.train.cuda_graphs import Function, Replayed
+from aeroyolo.train.crops import CropSampler, batch_pixels, wide_batches
 from aeroyolo.train.distil import distillation_loss
-from aeroyolo.train.loop import Method, fit
+from aeroyolo.train.loop import fit
 from aeroyolo.train.ranks import lead
 from aeroyolo.train.run import Run
-from aeroyolo.train.state import Position
+from aeroyolo.train.step import Method, adam, network_input
 
 CALIBRATION_BATCHES = 16
 TRIAL_BATCHES = 8
+MOST_PIXELS = 8 * 640**2  # in a batch, which runs in float32 and through two networks
 TRIAL_IMAGES = 64  # about; or a tenth of the labelled training images, if that is fewer
 RATE = 5e-4  # for a distance of 1; it falls with the square root, as the rounding error does
 # That rate suits weights that Muon has shaped. It wrecks a YOLOv5 model trained by SGD.
@@ -65,26 +65,28 @@ def run_qat(source: Checkpoint, start: Checkpoint, dataset: Dataset, run: Run) -
     samples, unseen = _set_trial_aside(dataset.split("train"))
     trial = wide_batches(unseen, card, run.seed, TRIAL_BATCHES)
     teacher, student = folded_network(source).to(device), QuantNetwork(start).to(device)
-    replayed = Replayed(student, student.parameters()), Replayed(teacher)
 
-    def distances(frames: np.ndarray, ours: Function, theirs: Function) -> dict[str, Tensor]:
-        images = to_input(frames, device)
-        return distillation_loss(ours(images), theirs(images), card)
+    def distances(images: Tensor) -> dict[str, Tensor]:
+        return distillation_loss(student(images), teacher(images), card)
 
-    def objective(batch: Batch, position: Position) -> dict[str, Tensor]:
-        return distances(batch.frames, *replayed)
+    def objective(batch: Mapping[str, Tensor], passed: Tensor) -> dict[str, Tensor]:
+        return distances(network_input(batch))
 
     @torch.no_grad()
     def trial_distance() -> float:
-        terms = (term for x in trial for term in distances(x, student, teacher).values())
+        terms = (term for x in trial for term in distances(to_input(x, device)).values())
         return sum(map(float, terms)) / len(trial)
 
     started = budget.seconds
     before = lead(trial_distance)
     budget.reserved_seconds += 1.25 * (budget.seconds - started)  # for the second trial
-    optimiser = torch.optim.Adam(student.parameters(), _rate(source, before), fused=True)
-    method = Method(CropSampler(samples, card, run.seed, run.cache_gb, wide=True), [optimiser])
-    trained = fit("QAT", student, objective, method, with_record, run)
+    optimiser = adam(student.parameters(), lr=_rate(source, before))
+    pixels = min(batch_pixels(samples, card, run), MOST_PIXELS)
+    sampler = CropSampler(samples, card, run.seed, run.cache_gb, wide=True, pixels=pixels)
+    method = Method(sampler, [optimiser])
+    trained = fit(
+        "QAT", student, lambda x: {"frames": x.frames}, objective, method, with_record, run
+    )
     record = trained.training["int8"]
     for name, parameter in student.convs.named_parameters():
         parameter.detach().copy_(torch.tensor(trained.tensors[name]))

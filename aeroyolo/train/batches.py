@@ -15,6 +15,8 @@ from aeroyolo.runtime.letterbox import PAD_VALUE, fitted_size, resize
 IGNORED = -1
 MIN_VISIBLE = 0.4  # an object cut to less of its area becomes an ignored region
 
+Arrays = dict[str, np.ndarray]
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -27,6 +29,7 @@ class Sampler(ABC):
     """A batch depends on the seed and the arguments alone, so a resumed run sees the same data."""
 
     batches_per_epoch: float
+    shape: tuple[int, int, int, int]  # of every batch's frames
 
     @abstractmethod
     def batch(self, index: int, passed: float) -> Batch:

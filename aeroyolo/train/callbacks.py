@@ -22,7 +22,7 @@ LAST_VALIDATION = 0.9  # of the run; the result is validated anyway
 MakeCheckpoint = Callable[[dict[str, np.ndarray], dict[str, Any]], Checkpoint]
 
 
-class Keeper:
+class Callbacks:
     def __init__(self, run: Run, state: State, make_checkpoint: MakeCheckpoint) -> None:
         self.run, self.state, self._make_checkpoint = run, state, make_checkpoint
         self._curves = Curves(run.curves_folder, state.position)
@@ -31,12 +31,16 @@ class Keeper:
         self._due = {chore: run.budget.seconds + wait for chore, (wait, _) in self._chores.items()}
         self._step_started = run.budget.seconds
 
-    def after_step(self, terms: dict[str, float]) -> float:
-        """The share of the run that is now over."""
+    def keep_time(self) -> float:
+        """After each step. Returns the share of the run that is now over."""
         budget, position = self.run.budget, self.state.position
-        step_seconds = budget.seconds - self._step_started
         position.seconds = budget.seconds
-        position.passed = budget.used(position.epochs, position.setup_seconds, step_seconds)
+        step_seconds, self._step_started = position.seconds - self._step_started, position.seconds
+        return budget.used(position.epochs, position.setup_seconds, step_seconds)
+
+    def after_reading(self, terms: dict[str, float]) -> None:
+        """Only now is it known that the weights are sound."""
+        budget, position = self.run.budget, self.state.position
         self._recent.append(terms)
         if position.passed * CURVE_POINTS >= len(position.losses) + 1:
             means = {name: float(np.mean([row[name] for row in self._recent])) for name in terms}
@@ -48,11 +52,12 @@ class Keeper:
                 chore()
                 self._due[chore] = started + max(wait, (budget.seconds - started) / share)
         self._step_started = budget.seconds
-        return position.passed
 
     def checkpoint(self) -> Checkpoint:
         """Of the weights' moving average."""
-        tensors = {name: tensor.cpu().numpy() for name, tensor in self.state.average.items()}
+        tensors = {
+            name: tensor.to("cpu", copy=True).numpy() for name, tensor in self.state.average.items()
+        }
         # The lists stay shared, so a checkpoint's record gains its own validation.
         return self._make_checkpoint(tensors, dict(vars(self.state.position)))
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
+import torch
 
 from aeroyolo import defaults
 from aeroyolo.data.dataset import Sample
@@ -16,13 +17,18 @@ from aeroyolo.errors import UserError
 from aeroyolo.ir.card import ModelCard
 from aeroyolo.launch import world_size
 from aeroyolo.model.network import best_device
+from aeroyolo.runtime.letterbox import fitted_size
 from aeroyolo.train.anchors import box_sizes
 from aeroyolo.train.batches import Batch, Picture, Pieces, Sampler, assemble
 from aeroyolo.train.loader import worker_count
 from aeroyolo.train.pools import Pools
+from aeroyolo.train.run import Run
 
 LEAST_SIDE = 320
-BATCH_PIXELS = {"cpu": 4 * LEAST_SIDE**2, "cuda": 32 * LEAST_SIDE**2}
+BATCH_PIXELS = 4 * LEAST_SIDE**2  # on a CPU, and at least
+PIXELS_A_MULTIPROCESSOR = LEAST_SIDE**2  # of a GPU, to keep it busy
+BYTES_A_PIXEL = 2500  # of a GPU's memory, for a network of scale x
+LEAST_STEPS = 2000  # a run of few epochs learns more from more steps than it loses in speed
 LEAST_CROP = 64
 CONTEXT = 1.5  # a crop's side over that of nearly the largest object
 WIDE_FROM = 0.96  # of the run
@@ -38,14 +44,26 @@ SHARPENING, MOST_SHARPENING = (0.2, 1.4), 3.0
 EDGE_SLACK = 0.06  # of a crop may hang over the image's edge, as letterbox padding does
 
 
-def batch_pixels() -> int:
-    return BATCH_PIXELS[best_device().type]
+def batch_pixels(samples: Sequence[Sample], card: ModelCard, run: Run) -> int:
+    """The user's choice, or as many as keep the device busy and leave the run enough steps."""
+    if run.tuning.batch:
+        return run.tuning.batch * math.prod(card.size)
+    if (device := best_device()).type != "cuda":
+        return BATCH_PIXELS
+    gpu = torch.cuda.get_device_properties(device)
+    epoch = sum(math.prod(fitted_size(sample.size, card.size)) for sample in samples)
+    most = (
+        gpu.multi_processor_count * PIXELS_A_MULTIPROCESSOR,
+        gpu.total_memory / BYTES_A_PIXEL,
+        (run.budget.epochs or math.inf) * epoch / world_size() / LEAST_STEPS,
+    )
+    return max(BATCH_PIXELS, int(min(most)))
 
 
 class CropSampler(Sampler):
     """An epoch is as many pixels as the images have at the frame's size.
 
-    A batch has about `pixels`, by default what suits the device, and at least two frames.
+    A batch has about `pixels`, and at least two frames.
     """
 
     def __init__(
@@ -56,7 +74,8 @@ class CropSampler(Sampler):
         cache_gb: float = defaults.CACHE_GB,
         *,
         wide: bool = False,
-        pixels: int | None = None,
+        pixels: int = BATCH_PIXELS,
+        augment: float = 1.0,
     ) -> None:
         device, multiple = best_device(), card.size_multiple
         sides = box_sizes(samples, card.size).max(axis=1)
@@ -64,8 +83,9 @@ class CropSampler(Sampler):
             raise UserError("The training split has no boxes.")
         large, largest = CONTEXT * np.quantile(sides, (0.95, 0.99))
         self.side = min(math.ceil(max(largest, LEAST_SIDE) / multiple) * multiple, max(card.size))
-        fitting = round((pixels or batch_pixels()) / max(self.side, LEAST_SIDE) ** 2)
+        fitting = round(pixels / max(self.side, LEAST_SIDE) ** 2)
         self.seed, self.images = seed, max(2, fitting)
+        self.shape, self.augment = (self.images, self.side, self.side, 3), augment
         self.tiles = 1 if wide else max(1, round(self.side / max(large, LEAST_CROP)))  # on a side
         workers = max(1, worker_count(device))
         self._pools = Pools(samples, card.size, 1e9 * cache_gb / workers, workers * world_size())
@@ -77,24 +97,32 @@ class CropSampler(Sampler):
 
     def batch(self, index: int, passed: float) -> Batch:
         rng = np.random.default_rng((self.seed, index))
-        tiles = self.tiles if passed < WIDE_FROM else 1
-        image, column, row = np.indices((self.images, tiles, tiles)).reshape(3, -1)
-        windows = np.stack([column, row, column + 1, row + 1], axis=1) * self.side // tiles
+        grids = self._tiles(index / self.batches_per_epoch, passed, rng)
+        image = np.repeat(np.arange(self.images), grids**2)
+        column, row = np.hstack([np.indices((n, n)).reshape(2, -1) for n in grids])
+        edges = np.stack([column, row, column + 1, row + 1], axis=1)
+        windows = edges * self.side // grids[image, None]
         count, sizes = len(windows), windows[:, 2:] - windows[:, :2]
         pool = self._pools.choose(index, self.batches_per_epoch)
         pictures, centres = self._choose(pool, count, rng)
         variation = min(1.0, index / self.batches_per_epoch / FULL_VARIATION_EPOCHS)
-        zooms = np.exp(rng.uniform(-1, 1, (count, 1)) * np.interp(variation, (0, 1), LOG_ZOOM))
+        spread = self.augment * np.interp(variation, (0, 1), LOG_ZOOM)
+        zooms = np.exp(rng.uniform(-1, 1, (count, 1)) * spread)
         corners = zooms * centres - sizes * rng.uniform(0.15, 0.85, (count, 2))
         extents = zooms * [picture.size for picture in pictures]
         limits = np.sort([-EDGE_SLACK * sizes, extents - (1 - EDGE_SLACK) * sizes], axis=0)
         exposures = EXPOSURE * rng.uniform(-1, 1, (count, 1))
-        gains = 1 + variation * (exposures + WHITE_BALANCE * rng.uniform(-1, 1, (count, 3)))
+        tints = WHITE_BALANCE * rng.uniform(-1, 1, (count, 3))
+        gains = 1 + self.augment * variation * (exposures + tints)
         flips = rng.random(count) < 0.5
         pieces = Pieces(pictures, image, windows, zooms[:, 0], -corners.clip(*limits), flips)
         batch = assemble(pieces, self.images, (self.side, self.side))
         _retouch(pieces, batch.frames, gains, rng)
         return batch
+
+    def _tiles(self, epochs: float, passed: float, rng: np.random.Generator) -> np.ndarray:
+        """The crops along a side of each frame."""
+        return np.full(self.images, self.tiles if passed < WIDE_FROM else 1)
 
     def _choose(
         self, pool: int, count: int, rng: np.random.Generator

@@ -1,95 +1,102 @@
-"""Recording a function's CUDA kernels once, and launching them all together from then on.
+"""A training step as one CUDA graph, fed by one upload.
 
-These networks run a thousand kernels of a few microseconds in a step, and Python takes longer to
-launch each than a GPU takes to run it.
+A step is thousands of kernels of a few microseconds, and Python takes longer to launch each than a
+GPU takes to run it. So they are captured once, and launched together from then on.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
-from typing import Any
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from aeroyolo.launch import world_size
+from aeroyolo.train.batches import Arrays
 
-Function = Callable[[Tensor], Sequence[Tensor]]
+ALIGNMENT = 256  # bytes
+STEPS_AHEAD = 2  # of the GPU at most, so that the clock still tells how far the run is
 
-
-def can_replay(x: Tensor) -> bool:
-    return x.is_cuda and world_size() == 1  # DDP's hooks would tie a recording to other streams
-
-
-class Replayed:
-    """`function`, with gradients for `parameters` alone. Off a GPU it is a plain call.
-
-    It must always do the same work for one shape of input, and never wait for the GPU. The next
-    call with that shape overwrites the results.
-    """
-
-    def __init__(self, function: Function, parameters: Iterable[Tensor] = ()) -> None:
-        self._function, self._parameters = function, list(parameters)
-        self._recordings: dict[torch.Size, _Recording] = {}
-
-    def __call__(self, x: Tensor) -> Sequence[Tensor]:
-        if not can_replay(x):
-            return self._function(x)
-        if x.shape not in self._recordings:
-            self._recordings[x.shape] = _Recording(self._function, self._parameters, x)
-        recording = self._recordings[x.shape]
-        return _Replay.apply(recording, x, *recording.gradients)
+Work = Callable[[dict[str, Tensor]], None]
 
 
-class _Recording:
-    """A CUDA graph for each direction, and the tensors that they read and write."""
+class Slot(NamedTuple):
+    """An array's place in a buffer of bytes."""
 
-    def __init__(self, function: Function, parameters: Sequence[Tensor], example: Tensor) -> None:
-        self.input, stream = example.clone(), _side_stream(example.device)
-        self.forward, self.backward = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):  # the libraries cannot set themselves up while recorded
-            outputs = function(self.input)
-            self.output_gradients = [torch.zeros_like(x) for x in outputs]
-            _gradients(outputs, parameters, self.output_gradients)
-        # The loader's thread goes on pinning memory meanwhile.
-        record = partial(torch.cuda.graph, stream=stream, capture_error_mode="thread_local")
-        with record(self.forward):
-            outputs = function(self.input)
-        self.gradients: dict[Tensor, Tensor] = {}
-        if parameters:
-            with record(self.backward, self.forward.pool()):
-                self.gradients = _gradients(outputs, parameters, self.output_gradients)
-        self.outputs = [x.detach() for x in outputs]
+    name: str
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    start: int
+    end: int
 
 
-@cache
-def _side_stream(device: torch.device) -> torch.cuda.Stream:
-    """One for all recordings, as cuBLAS keeps a workspace for each stream."""
-    return torch.cuda.Stream(device)
+def can_capture(device: torch.device) -> bool:
+    """Where it can, a step must keep its shapes and never wait for a value."""
+    return device.type == "cuda" and world_size() == 1
 
 
-def _gradients(
-    outputs: Sequence[Tensor], parameters: Sequence[Tensor], output_gradients: Sequence[Tensor]
-) -> dict[Tensor, Tensor]:
-    """Of those parameters that the outputs depend on."""
-    if not parameters:
-        return {}
-    found = torch.autograd.grad(outputs, parameters, output_gradients, allow_unused=True)
-    return {p: x for p, x in zip(parameters, found, strict=True) if x is not None}
+def launcher(work: Work, device: torch.device) -> Callable[[Arrays], None]:
+    """`work` as a function of NumPy arrays. It leaves its results in tensors of its own."""
+    if can_capture(device):
+        return _Replayer(work, device)
+    return lambda arrays: work({k: torch.from_numpy(x).to(device) for k, x in arrays.items()})
 
 
-class _Replay(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, recording: _Recording, x: Tensor, *parameters: Tensor) -> Any:
-        context.recording = recording
-        recording.input.copy_(x)
-        recording.forward.replay()
-        return tuple(output.detach() for output in recording.outputs)
+class Capturer:
+    """All that is asked of CUDA itself."""
 
-    @staticmethod
-    def backward(context: Any, *output_gradients: Tensor) -> Any:
-        recording = context.recording
-        torch._foreach_copy_(recording.output_gradients, output_gradients)
-        recording.backward.replay()
-        # Copies, since a parameter keeps its gradient, and the next batch's may be added to it.
-        return None, None, *torch._foreach_mul(list(recording.gradients.values()), 1)
+    def __init__(self, device: torch.device) -> None:
+        self._stream, self._pool = torch.cuda.Stream(device), torch.cuda.graph_pool_handle()
+        self._launched: deque[torch.cuda.Event] = deque()
+
+    def staging(self, size: int) -> Tensor:
+        """Host memory that torch gives out again only once its upload is over."""
+        self._launched.append(
+            torch.cuda.current_stream().record_event(torch.cuda.Event(blocking=True))
+        )
+        if len(self._launched) > STEPS_AHEAD:
+            self._launched.popleft().synchronize()
+        return torch.empty(size, dtype=torch.uint8, pin_memory=True)
+
+    def run_and_capture(self, step: Callable[[], None]) -> Callable[[], None]:
+        """The run lets the libraries set themselves up, which they cannot do in a capture."""
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._stream):
+            step()
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, self._pool, self._stream, "thread_local"):
+            step()
+        return graph.replay
+
+
+class _Replayer:
+    """One graph for each set of shapes."""
+
+    def __init__(self, work: Work, device: torch.device) -> None:
+        self._work, self._device, self._capturer = work, device, Capturer(device)
+        self._graphs: dict[tuple[Slot, ...], tuple[Tensor, Callable[[], None]]] = {}
+
+    def __call__(self, arrays: Arrays) -> None:
+        slots = _laid_out(arrays)
+        staged = self._capturer.staging(slots[-1].end)
+        memory = staged.numpy()
+        for slot in slots:
+            array = arrays[slot.name]
+            memory[slot.start : slot.end].view(array.dtype).reshape(slot.shape)[...] = array
+        if slots in self._graphs:
+            uploaded, replay = self._graphs[slots]
+            uploaded.copy_(staged, non_blocking=True)
+            return replay()
+        uploaded = staged.to(self._device, copy=True)
+        inputs = {x.name: uploaded[x.start : x.end].view(x.dtype).view(x.shape) for x in slots}
+        self._graphs[slots] = uploaded, self._capturer.run_and_capture(lambda: self._work(inputs))
+
+
+def _laid_out(arrays: Arrays) -> tuple[Slot, ...]:
+    slots, start = [], 0
+    for name, array in arrays.items():
+        dtype = getattr(torch, array.dtype.name)
+        slots.append(Slot(name, dtype, array.shape, start, start + array.nbytes))
+        start += ALIGNMENT * math.ceil(array.nbytes / ALIGNMENT)
+    return tuple(slots)

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from aeroyolo.ir.card import BOX_FIELDS, OBJECTNESS, ModelCard
+from aeroyolo.train import cuda_graphs
 
 LEAST_OBJECTNESS = 0.005  # below this a cell's box and class reach no result
 BOX_GAIN = 10.0
@@ -24,8 +25,10 @@ def distillation_loss(
     belief = theirs[:, OBJECTNESS].sigmoid()
     total = belief.sum().clamp(min=1.0)
     objectness = _divergence(ours[:, OBJECTNESS], theirs[:, OBJECTNESS]).sum()
-    likely = (belief > LEAST_OBJECTNESS).nonzero()[:, 0]
-    ours, theirs, belief = ours.index_select(0, likely), theirs[likely], belief[likely]
+    belief = belief * (belief > LEAST_OBJECTNESS)
+    if not cuda_graphs.can_capture(belief.device):  # where shapes may vary, skip the rest
+        likely = belief.nonzero()[:, 0]
+        ours, theirs, belief = ours.index_select(0, likely), theirs[likely], belief[likely]
     boxes = (ours[:, :4].sigmoid() - theirs[:, :4].sigmoid()).square().sum(1)
     classes = _divergence(ours[:, BOX_FIELDS:], theirs[:, BOX_FIELDS:]).sum(1)
     return {

@@ -8,7 +8,7 @@ from torch import Tensor
 EPSILON = 1e-7
 
 
-def alpha_ciou(predicted: Tensor, truth: Tensor, alpha: float) -> tuple[Tensor, Tensor]:
+def alpha_ciou(predicted: Tensor, truth: Tensor, alpha: float | Tensor) -> tuple[Tensor, Tensor]:
     """The loss and the IoU of boxes given as centre x, centre y, width and height."""
     (centre, size), (true_centre, true_size) = predicted.split(2, dim=1), truth.split(2, dim=1)
     low, high = centre - size / 2, centre + size / 2

@@ -1,64 +1,77 @@
-"""Drawing batches: in this process on a CPU, and ahead of time in workers for a GPU."""
+"""Drawing batches and their targets: in this process on a CPU, and in workers for a GPU."""
 
-import shutil
-from collections.abc import Generator, Iterable
-from typing import Any
+import math
+import mmap
+from collections.abc import Callable, Generator, Iterable
 
 import cv2
+import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
 from aeroyolo.errors import UserError
 from aeroyolo.launch import local_world_size, usable_cores
 from aeroyolo.runtime.cores import opencv_threads
-from aeroyolo.train.batches import Batch, Sampler
+from aeroyolo.train.batches import Arrays, Batch, Sampler
 
-MAX_WORKERS = 8
-SHARED_BYTES = 32_000_000  # for one worker's batches; a container may have only 64 MB in all
+MAX_WORKERS = 12
+PREFETCH = 2  # batches, by each worker
+
 Request = tuple[int, float]  # the arguments of `Sampler.batch`
+Prepare = Callable[[Batch], Arrays]  # gives the `frames`, and whatever else a loss needs
 
 
 def worker_count(device: torch.device) -> int:
     """On a CPU a worker would only take a core from the network."""
     if device.type == "cpu":
         return 0
-    cores, shared = usable_cores(), shutil.disk_usage("/dev/shm").total
-    ranks = local_world_size()
-    return max(1, min(MAX_WORKERS, cores // ranks - 1, shared // (ranks * SHARED_BYTES)))
+    return max(1, min(MAX_WORKERS, usable_cores() // local_world_size() - 1))
 
 
 def load_batches(
-    sampler: Sampler, requests: Iterable[Request], workers: int
-) -> Generator[Batch, None, None]:
+    sampler: Sampler, prepare: Prepare, requests: Iterable[Request], workers: int, held: int = 1
+) -> Generator[Arrays, None, None]:
+    """Only the frames of the last `held` batches stay as they were given."""
     if not workers:
         with opencv_threads(0):  # they would wait for the cores that torch's spin on
-            yield from (sampler.batch(*request) for request in requests)
+            yield from (prepare(sampler.batch(*request)) for request in requests)
         return
+    drawn = _Drawn(sampler, prepare, workers * PREFETCH + held)
     loader = DataLoader(
-        _Drawn(sampler),
+        drawn,
         None,
-        sampler=requests,
+        sampler=enumerate(requests),
         num_workers=workers,
-        pin_memory=torch.cuda.is_available(),
-        worker_init_fn=_one_thread,
+        collate_fn=lambda arrays: arrays,
+        worker_init_fn=lambda _: cv2.setNumThreads(0),
+        multiprocessing_context="fork",
+        prefetch_factor=PREFETCH,
     )
-    for drawn in loader:
-        if isinstance(drawn, UserError):
-            raise drawn
-        yield Batch(*(tensor.numpy() for tensor in drawn))
+    for number, arrays in enumerate(loader):
+        if isinstance(arrays, UserError):
+            raise arrays
+        yield {"frames": drawn.frames(number), **arrays}
 
 
 class _Drawn(Dataset):
-    def __init__(self, sampler: Sampler) -> None:
-        self.sampler = sampler
+    """Frames come back through a ring of shared memory.
 
-    def __getitem__(self, request: Request) -> Any:
-        """Arrays, which the loader hands over in shared memory."""
+    The loader's own way maps new memory for each batch, which costs more than drawing it, and needs
+    a larger /dev/shm than a container has.
+    """
+
+    def __init__(self, sampler: Sampler, prepare: Prepare, slots: int) -> None:
+        self.sampler, self.prepare = sampler, prepare
+        shape = (slots, *sampler.shape)
+        self._ring = np.frombuffer(mmap.mmap(-1, math.prod(shape)), np.uint8).reshape(shape)
+
+    def frames(self, number: int) -> np.ndarray:
+        return self._ring[number % len(self._ring)]
+
+    def __getitem__(self, numbered: tuple[int, Request]) -> Arrays | UserError:
         try:
-            return list(vars(self.sampler.batch(*request)).values())
+            arrays = self.prepare(self.sampler.batch(*numbered[1]))
         except UserError as error:  # raised here, it would come back wrapped in a traceback
             return error
-
-
-def _one_thread(worker: int) -> None:
-    cv2.setNumThreads(0)
+        self.frames(numbered[0])[...] = arrays.pop("frames")
+        return arrays

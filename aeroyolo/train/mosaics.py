@@ -11,7 +11,7 @@ from aeroyolo.data.dataset import Sample
 from aeroyolo.ir.card import Size
 from aeroyolo.train.batches import Batch, Picture, Pieces, Sampler, assemble
 
-ZOOM_RANGE = (0.5, 1.5)
+ZOOM, LEAST_ZOOM = 0.5, 0.1  # either way; and the least, however strong the augmentation
 SHIFT = 0.1  # of the frame
 HSV_GAINS = (0.015, 0.7, 0.4)
 HUE_LEVELS = 180  # OpenCV's
@@ -20,9 +20,12 @@ HUE_LEVELS = 180  # OpenCV's
 class MosaicSampler(Sampler):
     """In an epoch each image leads one mosaic, and three at random join it."""
 
-    def __init__(self, samples: Sequence[Sample], frame: Size, images: int, seed: int) -> None:
+    def __init__(
+        self, samples: Sequence[Sample], frame: Size, images: int, seed: int, augment: float = 1.0
+    ) -> None:
         self.samples, self.frame, self.images, self.seed = samples, frame, images, seed
         self.batches_per_epoch = len(samples) / images
+        self.shape, self.augment = (images, frame[1], frame[0], 3), augment
 
     def batch(self, index: int, passed: float) -> Batch:
         rng = np.random.default_rng((self.seed, index))
@@ -30,7 +33,7 @@ class MosaicSampler(Sampler):
         pictures, *columns = zip(*rows, strict=True)
         batch = assemble(Pieces(pictures, *map(np.array, columns)), self.images, self.frame)
         for frame in batch.frames:
-            _vary_hsv(frame, rng)
+            _vary_hsv(frame, self.augment, rng)
         return batch
 
     def _mosaic(
@@ -40,7 +43,8 @@ class MosaicSampler(Sampler):
         count, frame = len(self.samples), np.array(self.frame)
         epoch, place = divmod(index * self.images + image, count)
         chosen = [_order(self.seed, epoch, count)[place], *rng.integers(count, size=3)]
-        zoom, flip = rng.uniform(*ZOOM_RANGE), rng.random() < 0.5
+        zoom = max(LEAST_ZOOM, 1 + self.augment * rng.uniform(-ZOOM, ZOOM))
+        flip = rng.random() < 0.5
         offset = zoom * rng.uniform(-0.5, 0.5, 2) + rng.uniform(-SHIFT, SHIFT, 2)
         meeting = np.rint(frame * (0.5 + offset)).astype(int)  # of the four images' corners
         edges = np.stack([0 * frame, meeting.clip(0, frame), frame])
@@ -59,8 +63,8 @@ def _order(seed: int, epoch: int, count: int) -> np.ndarray:
     return np.random.default_rng((seed, epoch, count)).permutation(count)
 
 
-def _vary_hsv(pixels: np.ndarray, rng: np.random.Generator) -> None:
-    table = np.arange(256)[:, None] * (1 + rng.uniform(-1, 1, 3) * HSV_GAINS)
+def _vary_hsv(pixels: np.ndarray, strength: float, rng: np.random.Generator) -> None:
+    table = np.arange(256)[:, None] * (1 + strength * rng.uniform(-1, 1, 3) * HSV_GAINS)
     table[:, 0] %= HUE_LEVELS
     levels = table.clip(0, 255).astype(np.uint8)[:, None]
     varied = cv2.LUT(cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV), levels)

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from aeroyolo.model.network import has_bfloat16
-from aeroyolo.train.cuda_graphs import Replayed
+from aeroyolo.train import cuda_graphs
 
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the quintic of Jordan and others' Muon
 ITERATIONS = 4
 MOMENTUM = 0.88
 # Wide layers cost most to orthogonalise and see the fewest cells in a batch, so they move less
-# often, and further.
+# often, and further. In a CUDA graph, where every step is alike, they move as far in small steps.
 WIDE = 64
 WIDE_PERIOD = 4
 
@@ -40,7 +40,7 @@ def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
 
 def _rows(weight: Tensor) -> Tensor:
     """A view, for a channels-last weight."""
-    return weight.permute(0, 2, 3, 1).flatten(1)
+    return weight.permute(0, 2, 3, 1).view(len(weight), -1)
 
 
 class Muon(torch.optim.Optimizer):
@@ -48,31 +48,30 @@ class Muon(torch.optim.Optimizer):
 
     def __init__(self, groups: list[dict[str, Any]], weight_decay: float) -> None:
         super().__init__(groups, {"weight_decay": weight_decay})
-        dtype = torch.bfloat16 if has_bfloat16(groups[0]["params"][0].device) else torch.float32
-        # Inputs that are all positive make each row's mean a far steeper direction.
-        self._updates = Replayed(lambda x: [orthogonalise(x - x.mean(2, keepdim=True), dtype)])
+        device = groups[0]["params"][0].device
+        self._dtype = torch.bfloat16 if has_bfloat16(device) else torch.float32
+        self._takes_turns = not cuda_graphs.can_capture(device)
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for number, group in enumerate(self.param_groups):
-            weights = group["params"]
-            if weights[0].grad is None:
-                continue
-            gradients, state = [_rows(weight.grad) for weight in weights], self.state[weights[0]]
-            shape = gradients[0].shape
+            weights = [_rows(weight) for weight in group["params"]]
+            gradients = torch.stack([_rows(weight.grad) for weight in group["params"]])
+            state, shape = self.state[group["params"][0]], weights[0].shape
             if not state:
-                state["momentum"] = gradients[0].new_zeros(len(weights), *shape)
+                state["momentum"] = torch.zeros_like(gradients)
                 state["count"] = torch.tensor(number)  # so that the wide groups take turns
-            momentum, period = state["momentum"], WIDE_PERIOD if min(shape) >= WIDE else 1
-            torch._foreach_lerp_(list(momentum), gradients, 1 - MOMENTUM)
-            state["count"] = state["count"].cpu() + 1
-            if state["count"].item() % period:
-                continue
+            momentum = state["momentum"].lerp_(gradients, 1 - MOMENTUM)
+            period = WIDE_PERIOD if min(shape) >= WIDE else 1
+            rate = group["lr"] * period ** (0.5 if self._takes_turns else -0.5)
             if period == 1:
-                momentum = momentum.lerp(torch.stack(gradients), 1 - MOMENTUM)  # Nesterov's
-            [updates] = self._updates(momentum)
-            rate = group["lr"] * period**0.5
-            torch._foreach_mul_(weights, 1 - rate * group["weight_decay"])
-            step = -rate * 0.2 * max(shape) ** 0.5  # AdamW's size
-            for weight, update in zip(weights, updates, strict=True):
-                weight.permute(0, 2, 3, 1).view(shape).add_(update, alpha=step)
+                momentum = momentum.lerp(gradients, 1 - MOMENTUM)  # Nesterov's
+            elif self._takes_turns:
+                state["count"] = state["count"].cpu() + 1
+                if state["count"].item() % period:
+                    continue
+            # Inputs that are all positive make each row's mean a far steeper direction.
+            updates = orthogonalise(momentum - momentum.mean(2, keepdim=True), self._dtype)
+            size = -0.2 * max(shape) ** 0.5  # AdamW's
+            moves = torch.stack(weights).mul_(-group["weight_decay"]).add_(updates, alpha=size)
+            torch._foreach_add_(weights, list(moves.mul_(rate)))

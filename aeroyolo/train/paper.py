@@ -16,11 +16,11 @@ from aeroyolo.model.start import Start
 from aeroyolo.train import anchors
 from aeroyolo.train.assign import mismatch
 from aeroyolo.train.iou import alpha_ciou
-from aeroyolo.train.loop import Method
 from aeroyolo.train.matching import Matching
 from aeroyolo.train.mosaics import MosaicSampler
 from aeroyolo.train.run import Run
 from aeroyolo.train.state import Position
+from aeroyolo.train.step import Method
 
 MAX_RATIO, RESCUE = 4.0, False
 LEAST_MATCHED = 0.98  # of the boxes; with fewer, the anchors are fitted
@@ -43,8 +43,9 @@ def fit_anchors(card: ModelCard, samples: Sequence[Sample], kept: Container[int]
 
 
 def method(network: Network, start: Start, samples: Sequence[Sample], run: Run) -> Method:
-    weights = [p for p in network.parameters() if p.ndim == 4]
-    others = [p for p in network.parameters() if p.ndim != 4]
+    learning = [p for p in network.parameters() if p.requires_grad]
+    weights, others = [p for p in learning if p.ndim == 4], [p for p in learning if p.ndim != 4]
+    images = run.tuning.batch or IMAGES_PER_BATCH
     groups: list[dict[str, Any]] = [
         {"params": weights, "weight_decay": WEIGHT_DECAY},
         {"params": others},
@@ -57,25 +58,22 @@ def method(network: Network, start: Start, samples: Sequence[Sample], run: Run) 
         return cosine * min(1.0, max(position.epochs / WARM_UP_EPOCHS, 0.01))
 
     return Method(
-        MosaicSampler(samples, start.card.size, IMAGES_PER_BATCH, run.seed),
-        [torch.optim.SGD(groups, RATE, MOMENTUM, nesterov=True)],
+        MosaicSampler(samples, start.card.size, images, run.seed, run.tuning.augment),
+        [torch.optim.SGD(groups, run.tuning.lr or RATE, MOMENTUM, nesterov=True, fused=True)],
         rate_factor,
         AVERAGE_DECAY,
-        max(1, round(IMAGES_PER_STEP / (IMAGES_PER_BATCH * world_size()))),
+        max(1, round(IMAGES_PER_STEP / (images * world_size()))),
     )
 
 
-def loss(matching: Matching, card: ModelCard, alpha: float, passed: float) -> dict[str, Tensor]:
+def loss(matching: Matching, card: ModelCard, alpha: float, passed: Tensor) -> dict[str, Tensor]:
     """Means within each head, summed. It grows with the batch, which the ranks share."""
-    heads, classes, device = len(card.strides), len(card.classes), matching.counted.device
-    gain = IMAGES_PER_BATCH * world_size() * 3 / heads
-
-    def spread(totals: Sequence[float], counts: list[int]) -> Tensor:
-        shares = np.repeat(np.divide(totals[:heads], np.maximum(counts, 1)), counts)
-        return torch.tensor(gain * shares, dtype=torch.float32, device=device)
-
-    positives = spread([1.0] * heads, matching.positives_by_head)
-    cells = spread(LEVEL_WEIGHTS.get(heads, FALLING_WEIGHTS), matching.anchors_by_head)
+    heads, classes = len(card.strides), len(card.classes)
+    gain = matching.images * world_size() * 3 / heads
+    by_head = matching.weights.split(matching.positives_by_head)
+    positives = torch.cat([gain * own / own.sum().clamp(min=1) for own in by_head])
+    levels = zip(LEVEL_WEIGHTS.get(heads, FALLING_WEIGHTS), matching.anchors_by_head, strict=False)
+    cells = torch.cat([positives.new_full((n,), gain * weight / n) for weight, n in levels])
     box_losses, _ = alpha_ciou(matching.boxes, matching.true_boxes, alpha)
     qualities = (1 - box_losses.detach()).clamp(min=0)
     objectness = matching.objectness_loss(qualities, cells * matching.counted)

@@ -1,7 +1,8 @@
 """The default recipe, tuned for the accuracy reached in a given time."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,13 +14,12 @@ from aeroyolo.model.network import Network
 from aeroyolo.model.start import Start
 from aeroyolo.train.anchors import fit_anchors as fit_anchors
 from aeroyolo.train.crops import CropSampler, batch_pixels
-from aeroyolo.train.dormancy import is_deep
 from aeroyolo.train.iou import alpha_ciou
-from aeroyolo.train.loop import Method, rise_and_fall
 from aeroyolo.train.matching import Matching
 from aeroyolo.train.muon import Muon
 from aeroyolo.train.run import Run
 from aeroyolo.train.state import Position
+from aeroyolo.train.step import Method, adam, rise_and_fall
 from aeroyolo.train.weight_transfer import with_standard_magnitudes
 
 MAX_RATIO, RESCUE = 2.0, True
@@ -29,6 +29,8 @@ CAUTION, CAUTIOUS_STEPS = 0.2, 5000
 POLISHING_PIXELS = 16 * 320**2  # in a batch
 NORM_RATE, HEAD_RATE = 0.024, 0.004
 WEIGHT_DECAY = 0.05
+DEEP_STRIDE, DEEP_SHARE = 32, 1.0
+LEAST_GAIN, LOWEST_SHIFT = 0.0, 1e9
 ALPHA_RISE = (0.5, 0.85)  # from and to these shares of the run
 GAINS = {"box": 0.3, "objectness": 0.3, "class": 0.06}  # for each positive
 OFFSET_GAIN = 0.5
@@ -41,26 +43,53 @@ def method(network: Network, start: Start, samples: Sequence[Sample], run: Run) 
     """Muon for the weights that mix channels, and Adam for the rest."""
     for_muon, for_adam = defaultdict(list), defaultdict(list)
     for layer in network.graph.convolutions:
-        share = TAKEN_SHARE if layer.name in start.twins else 1.0
+        share = (TAKEN_SHARE if layer.name in start.twins else 1.0) * (run.tuning.lr or RATE) / RATE
+        is_deep = layer.output_stride >= DEEP_STRIDE
         for part, parameter in network.convs[layer.name].named_parameters():
+            if not parameter.requires_grad:
+                continue
             if part == "weight" and layer.op == "conv" and not layer.depthwise:
-                for_muon[share * RATE, parameter.shape, is_deep(layer)].append(parameter)
+                rate = RATE * (DEEP_SHARE if is_deep else 1.0)
+                for_muon[share * rate, parameter.shape, is_deep].append(parameter)
             else:
                 rate = NORM_RATE if part.startswith("norm") else HEAD_RATE
                 for_adam[share * rate,].append(parameter)
-    muon, adam = (
+    mixing, others = (
         [{"params": members, "lr": key[0]} for key, members in groups.items()]
         for groups in (for_muon, for_adam)
     )
-    optimisers = [Muon(muon, WEIGHT_DECAY), torch.optim.Adam(adam, betas=(0.9, 0.99), fused=True)]
+    optimisers = [
+        *([Muon(mixing, WEIGHT_DECAY)] if mixing else []),
+        adam(others, betas=(0.9, 0.99)),
+    ]
     same_size = start.source is not None and start.source.card.size == start.card.size
     cautious = start.is_whole and (same_size or start.reactivated > 0)
     # A finished network gains from wide views in large batches, and loses by more small crops.
     only_begun = start.source is not None and 0 < start.source.steps_here() < CAUTIOUS_STEPS
     finished = cautious and not start.reactivated and not only_begun
-    pixels = max(batch_pixels(), POLISHING_PIXELS) if finished else None
-    sampler = CropSampler(samples, start.card, run.seed, run.cache_gb, wide=finished, pixels=pixels)
-    return Method(sampler, optimisers, _cautious if cautious else rise_and_fall)
+    pixels = batch_pixels(samples, start.card, run)
+    pixels = max(pixels, POLISHING_PIXELS) if finished and not run.tuning.batch else pixels
+    options: dict[str, Any] = {"wide": finished, "pixels": pixels, "augment": run.tuning.augment}
+    sampler = CropSampler(samples, start.card, run.seed, run.cache_gb, **options)
+    schedule = _cautious if cautious else rise_and_fall
+    return Method(sampler, optimisers, schedule, constrain=_keeping_alive(network, start))
+
+
+def _keeping_alive(network: Network, start: Start) -> Callable[[], None]:
+    norms: list[Any] = [
+        network.convs[layer.name].norm
+        for layer in network.graph.convolutions
+        if layer.norm and layer.name not in start.twins
+    ]
+    gains, shifts = [norm.weight for norm in norms], [norm.bias for norm in norms]
+    least, lowest = LEAST_GAIN, LOWEST_SHIFT
+
+    def constrain() -> None:
+        if norms and least:
+            torch._foreach_clamp_min_(gains, least)
+            torch._foreach_maximum_(shifts, torch._foreach_mul(gains, -lowest))
+
+    return constrain
 
 
 def _cautious(position: Position) -> float:
@@ -69,18 +98,19 @@ def _cautious(position: Position) -> float:
     return float(boldness) * rise_and_fall(position)
 
 
-def loss(matching: Matching, card: ModelCard, alpha: float, passed: float) -> dict[str, Tensor]:
+def loss(matching: Matching, card: ModelCard, alpha: float, passed: Tensor) -> dict[str, Tensor]:
     """Every term is a sum over the positives' number, so sparse and dense scenes balance alike."""
     boxes, truth = matching.boxes, matching.true_boxes
     # A high power flattens the gradient of poor boxes, so it rises as the boxes improve.
-    box_losses, iou = alpha_ciou(boxes, truth, float(np.interp(passed, ALPHA_RISE, (1, alpha))))
+    risen = ((passed - ALPHA_RISE[0]) / (ALPHA_RISE[1] - ALPHA_RISE[0])).clamp(0, 1)
+    box_losses, iou = alpha_ciou(boxes, truth, 1 + risen * (alpha - 1))
     # IoU says little about a box of a few pixels that is a little off. These errors still do.
     shift = (boxes[:, :2] - truth[:, :2]).abs() / (truth[:, 2:] + 0.5)
     growth = (boxes[:, 2:].clamp(min=1e-9) / truth[:, 2:]).log().abs() / 2
     sums = {
-        "box": box_losses.sum() + OFFSET_GAIN * (shift + growth).sum(),
+        "box": matching.weights @ (box_losses + OFFSET_GAIN * (shift + growth).sum(1)),
         "objectness": matching.objectness_loss(iou.detach(), matching.counted),
-        "class": matching.class_losses.sum(),
+        "class": matching.weights @ matching.class_losses,
     }
-    positives = max(len(boxes), LEAST_POSITIVES)
+    positives = matching.weights.sum().clamp(min=LEAST_POSITIVES)
     return {name: GAINS[name] / positives * total for name, total in sums.items()}

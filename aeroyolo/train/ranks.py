@@ -8,8 +8,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor, distributed, nn
-from torch.nn.parallel import DistributedDataParallel
+from torch import Tensor, distributed
 
 from aeroyolo.errors import UserError
 from aeroyolo.launch import rank, world_size
@@ -57,15 +56,14 @@ def lead(work: Callable[[], Value]) -> Value:
     return outcome[0]
 
 
-def synchronised(module: nn.Module) -> nn.Module:
-    """The module with its gradients averaged over the ranks."""
-    if world_size() == 1:
-        return module
-    _patient_group()
-    return DistributedDataParallel(module, forward_sync_buffers=False)
-
-
-def mean_over_ranks(values: Tensor) -> Tensor:
+def copy_from_leader(tensor: Tensor) -> None:
     if world_size() > 1:
-        distributed.all_reduce(values)
-    return values / world_size()
+        _patient_group()
+        distributed.broadcast(tensor, src=0)
+
+
+def average_over_ranks(tensor: Tensor) -> Tensor:
+    """In place."""
+    if world_size() > 1:
+        distributed.all_reduce(tensor.div_(world_size()))
+    return tensor

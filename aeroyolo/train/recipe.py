@@ -1,7 +1,7 @@
 """Float training, from scratch or from weights taken over, by either recipe."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -11,25 +11,26 @@ from torch import Tensor
 
 from aeroyolo.data.dataset import Dataset
 from aeroyolo.errors import UserError
+from aeroyolo.ir.graph import Layer
 from aeroyolo.model.checkpoint import LIFTED, Checkpoint
-from aeroyolo.model.network import NORM_MOMENTUM, best_device, new_network, to_input, training_dtype
+from aeroyolo.model.network import Network, best_device, new_network, training_dtype
 from aeroyolo.model.start import Start
-from aeroyolo.train import dormancy, paper, quick
-from aeroyolo.train.batches import Batch
+from aeroyolo.train import cuda_graphs, paper, quick
+from aeroyolo.train.assign import Assigner
 from aeroyolo.train.crops import wide_batches
-from aeroyolo.train.cuda_graphs import Replayed
 from aeroyolo.train.loop import fit
 from aeroyolo.train.matching import match
 from aeroyolo.train.run import Run
-from aeroyolo.train.state import Position
+from aeroyolo.train.step import network_input
 from aeroyolo.train.teacher import Teacher
-from aeroyolo.train.weight_transfer import with_measured_norms
+from aeroyolo.train.weight_transfer import freeze, with_measured_norms
 
-# Each has `prepare`, `fit_anchors`, `method`, `loss`, and MAX_RATIO and RESCUE for `assign`.
+# Each has `prepare`, `fit_anchors`, `method`, `loss`, and MAX_RATIO and RESCUE for the `Assigner`.
 RECIPES: dict[str, ModuleType] = {"default": quick, "paper": paper}
 NORM_BATCHES = 16
-NORM_WINDOW = 0.02  # of the run at most, or a short run's statistics would trail its weights
-FASTEST_NORM = 0.3
+# Quick, so that the statistics never trail the weights. The moving average smooths both alike.
+NORM_MOMENTUM = 0.3
+EXAMPLE_BATCHES = 3  # which tell how many positives to make room for
 FLOAT16_LOSS_SCALE = 2.0**16  # halved at each overflow
 
 
@@ -45,40 +46,49 @@ def train_float(start: Start, dataset: Dataset, recipe_name: str, run: Run) -> C
     start = recipe.prepare(replace(start, card=card))
     network = new_network(graph, card, start.tensors, run.seed).to(device)
     heads = [network.convs[head.name] for head in graph.heads]
-    norms = [module for module in network.modules() if isinstance(module, torch.nn.BatchNorm2d)]
-    dtype = training_dtype(device)
+    for module in network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = NORM_MOMENTUM
+    freeze(network, start, run.tuning.freeze)
     method = recipe.method(network, start, samples, run)
-    if dormant := not start.twins and dormancy.suits(method.sampler, run.budget, device):
-        dormancy.quieten(network)
-
-    teacher = start.original and Teacher(start.original, device)
-    # A recording cannot hold autocast's cache, and no weight is used twice.
+    assigner = Assigner(card, recipe.MAX_RATIO, recipe.RESCUE)
+    if cuda_graphs.can_capture(device):
+        examples = (method.sampler.batch(0, x) for x in np.linspace(0, 1, EXAMPLE_BATCHES))
+        assigner = assigner.with_fixed_shapes(examples)
+    teacher, dtype = start.original and Teacher(start.original, device), training_dtype(device)
+    # A CUDA graph cannot hold autocast's cache, and no weight is used twice.
     autocast = torch.autocast(device.type, dtype, dtype != torch.float32, cache_enabled=False)
-    head_inputs = autocast(partial(dormancy.head_inputs, network))
-    replayed = Replayed(partial(head_inputs, dormant=False), network.parameters())
 
-    def objective(batch: Batch, position: Position) -> dict[str, Tensor]:
-        window = NORM_WINDOW * position.step / max(position.passed, 1e-9)  # in steps
-        momentum = max(NORM_MOMENTUM, 1 / max(window, 1 / FASTEST_NORM))
-        for norm in norms:
-            norm.momentum = momentum
-        images, taught = to_input(batch.frames, device), dict[str, Tensor]()
-        asleep = dormant and dormancy.lasts(position)
+    def objective(batch: Mapping[str, Tensor], passed: Tensor) -> dict[str, Tensor]:
+        images, taught = network_input(batch), dict[str, Tensor]()
         if teacher:
-            features, taught = autocast(teacher.compare)(network, images, position.passed)
-        elif asleep or momentum != NORM_MOMENTUM:  # a recording would keep these as they are now
-            features = head_inputs(images, asleep)
+            features, taught = autocast(teacher.compare)(network, images, passed)
         else:
-            features = replayed(images)
-        matching = match(features, heads, batch, card, recipe.MAX_RATIO, recipe.RESCUE)
-        return recipe.loss(matching, card, start.alpha, position.passed) | taught
+            features = _head_inputs(network, images, autocast)
+        return recipe.loss(match(features, heads, batch, card), card, start.alpha, passed) | taught
 
     def make_checkpoint(tensors: dict[str, np.ndarray], record: dict[str, Any]) -> Checkpoint:
-        record |= {"alpha": start.alpha, "recipe": recipe_name}
+        record |= {"alpha": start.alpha, "recipe": recipe_name, "seed": run.seed}
+        record |= {"budget": run.budget.amount, "tuning": vars(run.tuning)}
         return Checkpoint(card, graph, tensors, {"float": record})
 
     loss_scale = FLOAT16_LOSS_SCALE if dtype == torch.float16 else 1.0
-    trained = fit("Training", network, objective, method, make_checkpoint, run, loss_scale)
+    trained = fit(
+        "Training", network, assigner, objective, method, make_checkpoint, run, loss_scale
+    )
     if not trained.training["float"]["step"]:
         raise UserError("The time was spent before the first training step. Allow more minutes.")
     return trained
+
+
+def _head_inputs(network: Network, images: Tensor, autocast: torch.autocast) -> list[Tensor]:
+    """Only the convolutions are cast, as autocast would widen an upsample to float32."""
+    heads = {head.name for head in network.graph.heads}
+
+    def apply(layer: Layer, inputs: Sequence[Tensor]) -> Tensor:
+        if layer.name in heads:
+            return inputs[0]
+        run = autocast(network.run_layer) if layer.name in network.convs else network.run_layer
+        return run(layer, inputs)
+
+    return network.graph.run(images, apply)

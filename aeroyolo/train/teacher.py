@@ -22,7 +22,7 @@ class Teacher:
         self.card, self.network = original.card, folded_network(original).to(device)
 
     def compare(
-        self, student: Network, images: Tensor, passed: float
+        self, student: Network, images: Tensor, passed: Tensor
     ) -> tuple[list[Tensor], dict[str, Tensor]]:
         """What the student's heads read, and losses that fade to leave the labels the last word."""
         errors, head_inputs = [], []

@@ -1,4 +1,4 @@
-"""Preparing weights that are taken over, without changing what they compute."""
+"""Weight transfer: preparing weights that are taken over, without changing what they compute."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from aeroyolo.errors import UserError
 from aeroyolo.ir.graph import NORM_PARTS, Layer
 from aeroyolo.model.checkpoint import NORM_EPSILON
-from aeroyolo.model.network import activate, best_device, folded_network, to_input
-from aeroyolo.model.start import Start, take_over
+from aeroyolo.model.network import Network, activate, best_device, folded_network, to_input
+from aeroyolo.model.start import Start, row_of, take_over
 
 TRAINED_WEIGHT_RMS = 0.1  # roughly, of a network trained here
 
@@ -59,3 +60,16 @@ def with_standard_magnitudes(start: Start) -> Start:
         )
         tensors.update(zip(names, parts, strict=True))
     return replace(start, tensors=tensors)
+
+
+def freeze(network: Network, start: Start, blocks: int) -> None:
+    """The first blocks keep their weights and their batch norms' statistics."""
+    rows = {name: row for name in network.convs if (row := row_of(name)) is not None}
+    if blocks > max(rows.values(), default=-1) + 1:
+        raise UserError(f"{start.card.network} has fewer blocks than the {blocks} to freeze.")
+    for name in (name for name, row in rows.items() if row < blocks):
+        if name not in start.twins:
+            raise UserError(
+                f"{name} has no trained weights to freeze. Give --weights, or freeze fewer blocks."
+            )
+        network.convs[name].eval().requires_grad_(False)

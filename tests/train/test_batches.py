@@ -1,4 +1,6 @@
 import math
+import time
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -9,6 +11,7 @@ from aeroyolo.errors import UserError
 from aeroyolo.model.networks import build_network
 from aeroyolo.runtime.images import encode_jpeg, read_image
 from aeroyolo.train import batches, crops
+from aeroyolo.train.assign import Assigner
 from aeroyolo.train.crops import CropSampler
 from aeroyolo.train.loader import load_batches
 from aeroyolo.train.mosaics import MosaicSampler
@@ -88,12 +91,15 @@ def test_a_dataset_beyond_the_cache_is_all_used_and_seldom_decoded(scenes, monke
 
 
 def test_workers_give_the_same_batches_and_the_same_errors(tmp_path):
-    sample, requests = (
-        bright_patch(tmp_path, boxes=[60, 100, 110, 160], labels=[2]),
-        [(0, 0), (7, 1)],
+    sample = bright_patch(tmp_path, boxes=[60, 100, 110, 160], labels=[2])
+    requests, assigner = [(n, n / 12) for n in range(12)], Assigner(CARD, 2.0, True)
+    alone, in_workers = (
+        load_batches(SAMPLERS["crops"]([sample]), assigner, requests, n, held=3) for n in (0, 2)
     )
-    alone, ahead = (load_batches(SAMPLERS["crops"]([sample]), requests, n) for n in (0, 2))
-    np.testing.assert_equal(list(map(vars, ahead)), list(map(vars, alone)))
+    for _ in range(4):  # so that the ring of frames is used twice over
+        held, expected = list(islice(in_workers, 3)), list(islice(alone, 3))
+        time.sleep(0.05)
+        np.testing.assert_equal(held, expected)
     sample.path.write_text("no longer an image")
     with pytest.raises(UserError, match=r"^\S+a\.jpg is not an image"):
-        list(load_batches(SAMPLERS["crops"]([sample]), requests, 1))
+        list(load_batches(SAMPLERS["crops"]([sample]), assigner, requests, 1))

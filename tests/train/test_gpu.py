@@ -5,27 +5,20 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 
 from aeroyolo import api
-from aeroyolo.data.formats import open_dataset
-from aeroyolo.export.lift import load_trainable
-from aeroyolo.model import network
 from aeroyolo.model.load import load_checkpoint
-from aeroyolo.quant.network import QuantNetwork
-from aeroyolo.quant.recipe import calibrated
-from aeroyolo.quant.weights import layer_bits
-from aeroyolo.runtime.starters import locate
-from aeroyolo.train import callbacks, cuda_graphs, recipe, state
+from aeroyolo.train import callbacks, cuda_graphs, loop, recipe, state
 
 SIZE = "320x256"
 
 
 def training_and_qat_learn(scenes, out):
-    with mock.patch.object(recipe, "NORM_WINDOW", 1.0):  # so that a run this short is replayed
-        trained = api.train("el-yolov5n", scenes, out, epochs=50, size=SIZE)
-    result = api.quantize(trained["checkpoint"], scenes, out, epochs=10, bits=6)
+    trained = api.train("el-yolov5n", scenes, out, epochs=15, size=SIZE)
+    result = api.quantize(trained["checkpoint"], scenes, out, epochs=4, bits=6)
     assert result["kept"] == "qat"
     assert result["scores"]["int8"]["ap50"] > 0.5
     in_brevitas = api.evaluate(result["checkpoint"], scenes)
@@ -34,43 +27,42 @@ def training_and_qat_learn(scenes, out):
 
 
 def float16_learns(scenes, out):
-    with (
-        mock.patch.object(recipe, "training_dtype", lambda device: torch.float16),
-        mock.patch.object(recipe, "NORM_WINDOW", 1.0),
-    ):
-        trained = api.train("el-yolov5n", scenes, out, epochs=50, size=SIZE)
+    with mock.patch.object(recipe, "training_dtype", lambda device: torch.float16):
+        trained = api.train("el-yolov5n", scenes, out, epochs=15, size=SIZE)
     assert trained["scores"]["float"]["ap50"] > 0.5
 
 
-def replays_give_the_same_summed_gradients(scenes, out):
-    torch.backends.cudnn.deterministic = True
-    source = load_trainable(locate("visdrone-n"))
-    int8 = calibrated(source, open_dataset(scenes), layer_bits(source.graph, None), 0)
-    batches = torch.rand(3, 4, 96, 128, 3, device="cuda").permute(0, 1, 4, 2, 3)
-    for module in (network.new_network(source.graph, source.card), QuantNetwork(int8)):
-        results = []
-        for function in (module.cuda(), cuda_graphs.Replayed(module, module.parameters())):
-            module.zero_grad()
-            for images in batches:
-                sum(head.square().mean() for head in function(images)).backward()
-            results.append(torch.cat([p.grad.flatten() for p in module.parameters()]))
-        assert torch.dist(*results) < 1e-3 * results[0].norm()
+def replays_learn_as_single_launches_do(scenes, out):
+    """Summed batches, SGD and float32, so that rounding is all that differs."""
+
+    def train(name, epochs):
+        result = api.train("yolov5p", scenes, out / name, recipe="paper", epochs=epochs, size=64)
+        tensors = load_checkpoint(result["checkpoint"]).tensors
+        return np.concatenate([x.ravel() for name, x in tensors.items() if "running" not in name])
+
+    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.deterministic = False, True
+    with mock.patch.object(recipe, "training_dtype", lambda device: torch.float32):
+        start, replayed = train("start", 0.1), train("replayed", 3)
+        with mock.patch.object(cuda_graphs, "can_capture", lambda device: False):
+            singly = train("singly", 3)
+    assert np.linalg.norm(replayed - singly) < 0.05 * np.linalg.norm(singly - start)
 
 
 def a_run_resumes_on_either_device(scenes, out):
-    update = state.State.update_average
+    save = state.State.save
 
-    def interrupt(self, decay):
-        update(self, decay)
+    def interrupt(self, path):
+        save(self, path)
         if self.position.step == stop:
             raise InterruptedError
 
     def train():
-        return api.train("el-yolov5p", scenes, out, epochs=12, size=SIZE)
+        return api.train("el-yolov5p", scenes, out, epochs=3, size=SIZE)
 
     with (
         mock.patch.object(callbacks, "SAVING", (0.0, 1e9)),
-        mock.patch.object(state.State, "update_average", interrupt),
+        mock.patch.object(state.State, "save", interrupt),
+        mock.patch.object(loop, "CAPTURED_STEPS_A_READING", 1),
     ):
         for stop, on_gpu in ((3, True), (6, False), (9, True)):
             with (
@@ -78,8 +70,8 @@ def a_run_resumes_on_either_device(scenes, out):
                 pytest.raises(InterruptedError),
             ):
                 train()
-            assert state.read_state(next(out.glob("*.resume")))[0].step == stop - 1
-    assert train()["epochs"] >= 12
+            assert state.read_state(next(out.glob("*.resume")))[0].step == stop
+    assert train()["epochs"] >= 3
 
 
 def other_starts_and_recipes_run(scenes, out):
@@ -87,14 +79,13 @@ def other_starts_and_recipes_run(scenes, out):
     relu = api.train(silu["checkpoint"], scenes, out / "relu", activation="relu", epochs=2)
     assert load_checkpoint(relu["checkpoint"]).graph["l0_conv"].activation == "relu"
     assert api.train("visdrone-n", scenes, out / "tuned", epochs=2, size=128)["steps"]
-    dormant = api.train("yolov5p", scenes, out / "dormant", epochs=4, size=SIZE)
-    assert api.sensitivity(dormant["checkpoint"], scenes)["layers"]
+    assert api.sensitivity(relu["checkpoint"], scenes)["layers"]
 
 
 CHECKS = (
     training_and_qat_learn,
     float16_learns,
-    replays_give_the_same_summed_gradients,
+    replays_learn_as_single_launches_do,
     a_run_resumes_on_either_device,
     other_starts_and_recipes_run,
 )

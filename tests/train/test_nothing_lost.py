@@ -18,10 +18,10 @@ from aeroyolo.data.formats import open_dataset
 from aeroyolo.errors import UserError
 from aeroyolo.model.load import load_checkpoint
 from aeroyolo.quant.recipe import run_qat
-from aeroyolo.train import callbacks, crops, loop, quick, recipe
+from aeroyolo.train import callbacks, crops, quick, recipe
 from aeroyolo.train.budget import Budget
 from aeroyolo.train.run import Run
-from aeroyolo.train.state import State
+from aeroyolo.train.step import Step
 
 BRIEF = {"epochs": 0.5, "size": 128}
 SAVING_ALWAYS = (0.0, 1e9)
@@ -50,17 +50,17 @@ def test_an_interrupted_run_ends_with_the_same_weights(
         result = run_qat(source, start, open_dataset(scenes), Run(Budget(epochs=0.17), out / "q"))
         return result.tensors, result.training["int8"]["distance_trained"]
 
-    whole, backpropagate = run(tmp_path / "whole"), loop._backpropagate
+    whole, take_step = run(tmp_path / "whole"), Step.__call__
 
-    def interrupted(*arguments):
-        if arguments[-1].step == 3:
+    def interrupted(step, batches):
+        if step._state.position.step == 3:
             raise KeyboardInterrupt
-        return backpropagate(*arguments)
+        take_step(step, batches)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(callbacks, "SAVING", SAVING_ALWAYS)
         patch.setattr(callbacks, "VALIDATING", SAVING_ALWAYS)
-        patch.setattr(loop, "_backpropagate", interrupted)
+        patch.setattr(Step, "__call__", interrupted)
         run(tmp_path / "split")
     np.testing.assert_equal(run(tmp_path / "split"), whole)
     assert "continuing from step 3" in capsys.readouterr().err
@@ -71,19 +71,19 @@ def test_a_run_that_resumes_with_larger_batches_keeps_its_place(scenes, tmp_path
     monkeypatch.chdir(tmp_path)
     run, update = (
         partial(api.train, "yolov5p+vb", scenes, "yolov5p+vb", epochs=2, size=128),
-        State.update_average,
+        Step.__call__,
     )
 
-    def interrupted(state, decay):
-        if state.position.epochs > 1:
+    def interrupted(step, batches):
+        if step._state.position.epochs > 1:
             raise KeyboardInterrupt
-        update(state, decay)
+        update(step, batches)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(callbacks, "SAVING", SAVING_ALWAYS)
-        patch.setattr(State, "update_average", interrupted)
+        patch.setattr(Step, "__call__", interrupted)
         run()
-    monkeypatch.setitem(crops.BATCH_PIXELS, "cpu", 4 * crops.BATCH_PIXELS["cpu"])
+    monkeypatch.setattr(crops, "BATCH_PIXELS", 4 * crops.BATCH_PIXELS)
     assert 2 <= run()["epochs"] < 2.2
 
 

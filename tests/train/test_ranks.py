@@ -18,30 +18,30 @@ from datetime import timedelta
 import safetensors.torch
 from aeroyolo import api
 from aeroyolo.api import training
-from aeroyolo.train import crops, keeper, loop, ranks, state
+from aeroyolo.train import callbacks, crops, ranks, step
 
 data, out = sys.argv[1:]
 rank, drawn, slept = os.environ["RANK"], [], []
 ranks.STEP_TIMEOUT = timedelta(seconds=12)
-keeper.SAVING = keeper.VALIDATING = (0.0, 1e9)
-draw, update = crops.CropSampler.batch, state.State.update_average
+callbacks.SAVING = callbacks.VALIDATING = (0.0, 1e9)
+draw, update = crops.CropSampler.batch, step.Step.__call__
 
 def validate(dataset, path):
     if not slept:
         slept.append(time.sleep(14))
     return {"ap50": 0.5, "ap": 0.25, "images": 1}
 
-def record(self, decay):
-    update(self, decay)
-    weights = {k: v.contiguous() for k, v in self.live.items() if "running" not in k}
-    safetensors.torch.save_file(weights, f"{out}/weights{rank}")
-    if self.position.step == 3 and not interrupted:
+def record(self, batches):
+    update(self, batches)
+    weights = {k: v.contiguous() for k, v in self._state.live.items() if "running" not in k}
+    safetensors.torch.save_file({k: v.clone() for k, v in weights.items()}, f"{out}/weights{rank}")
+    if self._state.position.step == 2 and not interrupted:
         interrupted.append(True)
         raise api.UserError("interrupted")
 
 training.validation_scores = validate
 crops.CropSampler.batch = lambda self, n, passed: drawn.append(n) or draw(self, n, passed)
-state.State.update_average = record
+step.Step.__call__ = record
 for folder, interrupted in (("whole", [True]), ("split", []), ("split", [True])):
     try:
         result = api.train("el-yolov5p", data, f"{out}/{folder}", epochs=1, size=128)

@@ -15,10 +15,10 @@ from aeroyolo.data.formats import open_dataset
 from aeroyolo.export.lift import load_trainable
 from aeroyolo.model.load import load_checkpoint
 from aeroyolo.model.network import folded_network, new_network, to_input
-from aeroyolo.model.networks import NETWORKS, build_network
+from aeroyolo.model.networks import build_network
 from aeroyolo.model.start import plan_start
 from aeroyolo.runtime.images import encode_jpeg
-from aeroyolo.train import budget, dormancy, paper
+from aeroyolo.train import budget, paper
 from aeroyolo.train.anchors import fit_anchors
 from aeroyolo.train.crops import CropSampler, wide_batches
 from aeroyolo.train.run import Run
@@ -59,26 +59,6 @@ def test_minutes_bound_training_and_qat(scenes, tmp_path, monkeypatch):
 
 def test_the_network_learns(float_checkpoint, scenes):
     assert api.evaluate(float_checkpoint, scenes)["ap50"] > 0.5
-
-
-@pytest.mark.parametrize("name", [*(name for name in NETWORKS if "5p" in name), "yolov5p+aspp"])
-def test_dormant_layers_cost_nothing_and_the_others_all_learn(name):
-    graph, card = build_network(name, "ab", 64)
-    network = new_network(graph, card)
-    dormancy.quieten(network)
-    sum(x.sum() for x in dormancy.head_inputs(network, torch.rand(2, 3, 64, 64), True)).backward()
-    for layer in (layer for layer in graph if layer.op == "conv"):
-        asleep = layer.output_stride in (0, 32)
-        assert (network.convs[layer.name].weight.grad is None) == asleep, layer.name
-
-
-def test_only_a_short_run_leaves_the_deep_layers_out(scenes):
-    card = build_network("el-yolov5n", "ab", 320)[1]
-    sampler = CropSampler(open_dataset(scenes).split("train"), card, 0)
-    amounts = [{"minutes": 10}, {"epochs": 1}, {"minutes": 30}, {"epochs": 50}]
-    budgets = [budget.Budget(**amount) for amount in amounts]
-    assert [dormancy.suits(sampler, own, CPU) for own in budgets] == [True, True, False, False]
-    assert not dormancy.suits(sampler, budgets[0], torch.device("cuda"))
 
 
 def test_the_paper_recipe_has_the_papers_settings(scenes, tmp_path):
