@@ -66,7 +66,7 @@ def sensor_share() -> float:
 
 def beside_a_bare_loop(model: str) -> tuple[float, float]:
     """The median latency in seconds, by `bench` and by a plain loop: each one's best round."""
-    frames, reported, bare = Workload(None).frames, [], []
+    frames, reported, bare = Workload(None).frames(), [], []
     with api.Detector(model, threads=1) as detector:
         for _ in range(ROUNDS):
             timing, laps = time_latency(detector, frames, 0.1), []

@@ -20,6 +20,7 @@ from aeroyolo.bench.workload import Workload
 from aeroyolo.files import PathLike
 from aeroyolo.ir.card import Size
 from aeroyolo.progress import say
+from aeroyolo.runtime.bands import Bands
 from aeroyolo.runtime.detector import Detector
 
 LEAST_FRAMES = 8  # enough to fill the queues between decoding, the network and post-processing
@@ -33,6 +34,7 @@ class DetectorOptions(TypedDict):
     threads: int | None
     size: Size | None
     backend: str | None
+    bands: Bands | None
 
 
 def peak_memory(

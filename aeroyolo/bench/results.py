@@ -1,20 +1,20 @@
 """A result's keys, and its file. docs/benchmarking.md says what each key holds."""
 
 import json
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
-from typing_extensions import TypedDict
+from typing_extensions import NotRequired, TypedDict
 
 from aeroyolo.errors import UserError
-from aeroyolo.files import read_text, require_writable
+from aeroyolo.files import read_text, require_writable, write_json
 from aeroyolo.stored import MAX_RECORD_BYTES, parse_stored
 
 FORMAT = "aeroyolo.bench"
 FORMAT_VERSION = 1
 SUFFIX = ".json"
+FINGERPRINT_RULE = 2  # by the images' content; rule 1, which is not stored, went by their lengths
 
 # Bounded, so that no stored number overflows in a table or a plot.
 Amount = Annotated[float, Field(ge=0, lt=1e18)]
@@ -111,6 +111,18 @@ class Accuracy(TypedDict):
     images: Count
     scored_on: str
     fingerprint: str
+    fingerprint_rule: NotRequired[int]
+
+
+class Training(TypedDict):
+    """What a float checkpoint tells of how it was made."""
+
+    seed: int | None
+    budget: str | None
+    setup: str | None  # a hash of all that the training depended on but its seed
+    recipe: str | None
+    alpha: Amount | None
+    activation: str
 
 
 class Row(Timing):
@@ -119,6 +131,27 @@ class Row(Timing):
     threads: int | None
     peak_memory_bytes: Count | None
     accuracy: Accuracy | None
+    # Rows that aeroyolo 0.1.0 stored lack these.
+    parameters: NotRequired[Count | None]
+    gflops: NotRequired[Amount | None]
+    bands: NotRequired[list[int] | None]
+    training: NotRequired[Training | None]
+
+
+class Spread(TypedDict):
+    mean: float
+    std: float | None  # of the sample, so None for one row
+
+
+class Group(TypedDict):
+    """A line of the table: one row, or the seeds of one experiment."""
+
+    name: str
+    rows: list[int]  # indices into `results`
+    ap50: Spread | None
+    ap: Spread | None
+    ap_small: Spread | None
+    fps: Spread | None
 
 
 class BenchResult(TypedDict):
@@ -127,6 +160,7 @@ class BenchResult(TypedDict):
     basis: Literal["measured"]
     machine: Machine | None  # None if the rows come from several
     results: list[Row]
+    groups: list[Group]
 
 
 class _File(BaseModel):
@@ -164,14 +198,6 @@ def prepare_output(path: Path) -> None:
     require_writable(path.parent)
 
 
-def merge(rows: Iterable[Row]) -> BenchResult:
-    """A run that comes in several files counts once."""
-    distinct = list({json.dumps(row, sort_keys=True): row for row in rows}.values())
-    first = distinct[0]["machine"]
-    return {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
-        "basis": "measured",
-        "machine": first if all(row["machine"] == first for row in distinct) else None,
-        "results": distinct,
-    }
+def write_result(result: BenchResult, path: Path) -> None:
+    prepare_output(path)
+    write_json(path, result)

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from aeroyolo.bench.results import SourceFacts
 from aeroyolo.data.scenes import make_scene
 from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike
+from aeroyolo.runtime.bands import Bands
 from aeroyolo.runtime.detector import Detector
 from aeroyolo.runtime.prediction import Prediction
 from aeroyolo.runtime.sources import Picture, Source
@@ -29,14 +30,13 @@ class Workload:
         if self._files and self._files.address is not None:
             raise UserError("A camera or a stream sets its own pace. Time a recording of it.")
 
-    @cached_property
-    def frames(self) -> list[np.ndarray]:
+    def frames(self, bands: Bands | None = None) -> list[np.ndarray]:
         """The first few, decoded."""
         if self._files is None:
             return [make_scene(np.random.default_rng(0))[0]]
         frames: list[np.ndarray] = []
         with closing(self._files.once()) as pictures:
-            for frame in itertools.islice(self._files.decode(pictures), KEPT_FRAMES):
+            for frame in itertools.islice(self._files.decode(pictures, bands), KEPT_FRAMES):
                 frames.append(frame)
                 if sum(kept.nbytes for kept in frames) >= KEPT_BYTES:
                     break
@@ -46,10 +46,10 @@ class Workload:
 
     def endless(self, detector: Detector) -> Generator[Prediction, None, None]:
         """What `predict` does, over and over."""
-        return detector.predict(self._files or itertools.cycle(self.frames))
+        return detector.predict(self._files or itertools.cycle(self.frames()))
 
-    def describe(self) -> SourceFacts:
-        height, width = self.frames[0].shape[:2]
+    def describe(self, first_frame: np.ndarray) -> SourceFacts:
+        height, width = first_frame.shape[:2]
         name = "a generated scene" if self.source is None else Path(self.source).resolve().name
         return {"name": name, "size": [width, height], "decoded": self.source is not None}
 
@@ -66,10 +66,10 @@ class _Loop(Source):
     def once(self, threads: int = 1) -> Generator[Picture, None, None]:
         return super().pictures(threads)
 
-    def decode(self, pictures: Iterator[Picture]) -> Iterator[np.ndarray]:
+    def decode(self, pictures: Iterator[Picture], bands: Bands | None) -> Iterator[np.ndarray]:
         for picture in pictures:
             try:
-                yield picture.pixels().rgb()
+                yield replace(picture, bands=bands).pixels().rgb()
             except UserError as error:
                 self.skip(picture, error)
 

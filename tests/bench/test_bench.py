@@ -20,7 +20,7 @@ from aeroyolo import api
 from aeroyolo.bench.memory import peak_memory
 from aeroyolo.bench.workload import Workload
 from aeroyolo.cli import app
-from aeroyolo.cli.bench_tables import show
+from aeroyolo.cli.bench import show
 from aeroyolo.data.scenes import write_scenes
 from aeroyolo.export.onnx_files import QdqBuilder
 from aeroyolo.extras import EXTRAS
@@ -92,7 +92,7 @@ def test_a_folder_is_decoded_over_and_over_and_a_bad_file_named_once(tiny, data,
     folder = shutil.copytree(data / "val/images", tmp_path / "images")
     (folder / "0001.jpg").write_text("no picture")
     workload = Workload(folder)
-    assert len(workload.frames) == 2
+    assert len(workload.frames()) == 2
     with api.Detector(tiny) as detector, closing(workload.endless(detector)) as results:
         names = [Path(result.name).name for result in islice(results, 6)]
     assert names == ["0000.jpg", "0002.jpg"] * 3
@@ -157,7 +157,7 @@ def test_other_datasets_scores_are_kept_apart(tmp_path, monkeypatch, capsys):
 def test_the_plot_tells_models_of_one_name_apart_by_their_folders(tmp_path):
     rows = ({"model": f"runs/{name}/float.safetensors"} for name in ("base", "espp"))
     api.bench(edited(tmp_path / "rows.json", *rows), plot=tmp_path / "plot.svg")
-    assert "2  espp/float.safetensors" in (tmp_path / "plot.svg").read_text()
+    assert "2  el-yolov5n (espp/float.safetensors)" in (tmp_path / "plot.svg").read_text()
 
 
 @pytest.mark.parametrize(("name", "start"), [("plot.png", b"\x89PNG"), ("plot.svg", b"<?xml")])

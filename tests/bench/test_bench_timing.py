@@ -77,7 +77,7 @@ def test_warm_up_is_left_out_and_a_slow_frame_shows_only_in_the_tail(detector_ta
 def test_a_slow_model_gets_more_time_or_a_caveat(detector_taking, latency, frames):
     row = time_detector(detector_taking(itertools.repeat(latency)), Workload(None), seconds=2)
     assert row["frames"] == frames
-    assert any(f"had {frames}" in caveat for caveat in row["caveats"]) == (frames < 100)
+    assert any("p99 needs" in caveat for caveat in row["caveats"]) == (frames < 100)
 
 
 @pytest.mark.parametrize("seconds", [0.01, 0.13, 1])
