@@ -108,17 +108,18 @@ def as_markdown(table: Table) -> str:
 
 
 def as_latex(table: Table) -> str:
-    """A tabular and its notes, to `\\input` in a document that loads booktabs."""
+    """A tabular and its notes, to `\\input` in a document. It shrinks to the line if it is wider."""
     cells = table.cells("Network", COLUMNS)
     headings, *lines = (" & ".join(map(_latex, line)) + r" \\" for line in cells)
     return "\n".join(
         [
             f"% {UNSIGNED}",
-            r"% Needs \usepackage{booktabs}.",
+            r"% Needs \usepackage{booktabs,graphicx}.",
             r"\begingroup\footnotesize\setlength{\tabcolsep}{3pt}",
-            rf"\noindent\begin{{tabular}}{{@{{}}l{'r' * (len(cells[0]) - 1)}@{{}}}}",
+            r"\noindent\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{@{{}}l{'r' * (len(cells[0]) - 1)}@{{}}}}",
             *(r"\toprule", headings, r"\midrule", *lines, r"\bottomrule"),
-            r"\end{tabular}\par\smallskip\raggedright",
+            r"\end{tabular}}\par\smallskip\scriptsize\raggedright",
             *(rf"{_latex(note)}\par" for note in (BASIS, *table.notes())),
             r"\endgroup",
             "",

@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 import onnx
 import pytest
+import tifffile
 from typer.testing import CliRunner
 
 from aeroyolo import api
@@ -21,10 +22,12 @@ from aeroyolo.bench.memory import peak_memory
 from aeroyolo.bench.workload import Workload
 from aeroyolo.cli import app
 from aeroyolo.cli.bench import show
+from aeroyolo.data import formats
 from aeroyolo.data.scenes import write_scenes
 from aeroyolo.export.onnx_files import QdqBuilder
 from aeroyolo.extras import EXTRAS
 from aeroyolo.files import file_hash
+from aeroyolo.model.load import load_checkpoint
 from aeroyolo.report import bench_plot
 from tests import support
 from tests.support.synthetic import tiny_graph
@@ -46,11 +49,6 @@ def data(tmp_path_factory):
 
 
 @pytest.fixture
-def no_second_process(monkeypatch):
-    monkeypatch.setattr("aeroyolo.bench.measure.peak_memory", lambda *_: None)
-
-
-@pytest.fixture
 def no_timing(monkeypatch):
     monkeypatch.setattr("aeroyolo.bench.measure.time_detector", lambda *_: pytest.fail("timed"))
 
@@ -63,6 +61,7 @@ def edited(path, *changes):
     return path
 
 
+@pytest.mark.slow
 def test_a_script_without_a_main_guard_gets_each_models_own_memory(tiny, tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
@@ -121,6 +120,56 @@ def test_scores_are_evals_and_follow_the_labels_not_the_folder(data, tmp_path, n
     assert accuracy(moved)["fingerprint"] != first["fingerprint"]
 
 
+def test_the_dataset_is_scanned_once_and_its_classes_can_be_mapped(
+    tiny, data, no_second_process, monkeypatch
+):
+    scans, tree = [], formats.Tree
+    monkeypatch.setattr(formats, "Tree", lambda *a, **k: scans.append(a) or tree(*a, **k))
+    mapping = f"*={tiny_graph().card.classes[0]}"
+    rows = api.bench([tiny, tiny], data=data, map_classes=mapping, **QUICK)["results"]
+    assert len(scans) == 1
+    assert [row["accuracy"]["images"] for row in rows] == [3, 3]
+
+
+def test_a_fingerprint_follows_the_pixels_but_not_the_models_classes(tmp_path, no_second_process):
+    data = shutil.copytree(support.STORED / "dataset", tmp_path / "data")
+    checkpoint = load_checkpoint(support.STORED / "float.safetensors")
+    card = checkpoint.card.model_copy(update={"classes": checkpoint.card.classes[::-1]})
+    reordered = replace(checkpoint, card=card).save(tmp_path / "reordered.safetensors")
+
+    def fingerprint(model):
+        result = api.bench(model, data=data, backend="onnxruntime", **QUICK)
+        return result["results"][0]["accuracy"]["fingerprint"]
+
+    image = data / "val/val0.png"
+    pixels, stored = cv2.imread(str(image)), [cv2.IMWRITE_PNG_COMPRESSION, 0]
+    cv2.imwrite(str(image), pixels, stored)
+    length, first = image.stat().st_size, fingerprint(reordered)
+    assert fingerprint(support.STORED / "float.safetensors") == first
+    cv2.imwrite(str(image), 255 - pixels, stored)
+    assert image.stat().st_size == length
+    assert fingerprint(reordered) != first
+
+
+def test_the_chosen_bands_are_what_is_timed(tiny, tmp_path, no_second_process):
+    samples = np.broadcast_to(np.uint8([10, 20, 30, 40]), (32, 64, 4))
+    tifffile.imwrite(tmp_path / "scene.tif", samples, photometric="minisblack", planarconfig=1)
+    assert Workload(tmp_path).frames((4, 3, 2))[0][0, 0].tolist() == [40, 30, 20]
+    result = api.bench(tiny, source=tmp_path, bands="4,3,2", **QUICK)
+    assert "on bands 4,3,2" in "\n".join(show(result))
+    with pytest.raises(api.UserError, match="has 4 bands"):
+        api.bench(tiny, source=tmp_path / "scene.tif", bands=5, **QUICK)
+
+
+@pytest.mark.parametrize(("option", "name"), [("out", "a.json"), ("plot", "a.png")])
+def test_a_file_that_appears_during_the_run_is_kept(tiny, tmp_path, monkeypatch, option, name):
+    path = tmp_path / name
+    monkeypatch.setattr("aeroyolo.bench.measure.peak_memory", lambda *_: path.write_text("mine"))
+    with pytest.raises(api.UserError, match="exists"):
+        api.bench([tiny, STORED], **{option: path}, **QUICK)
+    assert path.read_text() == "mine"
+
+
 def test_results_merge_with_each_other_and_with_a_new_run(tiny, tmp_path, no_second_process):
     power = {"watts": 9.5, "joules_per_frame": 0.038, "sum_of": [], "rails": {}, "samples": 9}
     machine = json.loads(STORED.read_text())["machine"] | {"board": "Orin Nano"}
@@ -166,10 +215,11 @@ def test_a_plot_replaces_only_an_earlier_plot(tmp_path, name, start):
     for _ in range(2):
         api.bench(STORED, plot=path)
     assert path.read_bytes().startswith(start)
-    path.write_bytes(start + b" the user's own")
+    own = start + b" a screenshot of: aeroyolo bench --plot"
+    path.write_bytes(own)
     with pytest.raises(api.UserError, match="other than a plot"):
         api.bench(STORED, plot=path)
-    assert path.read_bytes() == start + b" the user's own"
+    assert path.read_bytes() == own
 
 
 @pytest.mark.parametrize(
@@ -203,6 +253,10 @@ def test_mistakes_are_found_before_anything_is_timed(tiny, data, tmp_path, no_ti
         "not run again": {"models": STORED, "data": data},
         "should end in .json": {"out": tiny},
         "should end in .png or .svg": {"plot": tmp_path / "plot.gif", "data": data},
+        "should end in .csv, .md or .tex": {"table": tmp_path / "table.xlsx"},
+        "not a table as": {"table": [tmp_path / "new.csv", support.ROOT / "README.md"]},
+        "goes with --data": {"map_classes": "van=car"},
+        "should be three numbers": {"bands": "1,2"},
         "with --data": {"plot": tmp_path / "plot.png"},
         "classes that the model lacks": {"data": data},
         "holds no images": {"source": tmp_path},
