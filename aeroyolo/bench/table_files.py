@@ -108,7 +108,7 @@ def as_markdown(table: Table) -> str:
 
 
 def as_latex(table: Table) -> str:
-    """A tabular and its notes, to `\\input` in a document. It shrinks to the line if it is wider."""
+    """A tabular and its notes, to `\\input` in a document. It shrinks to fit the line."""
     cells = table.cells("Network", COLUMNS)
     headings, *lines = (" & ".join(map(_latex, line)) + r" \\" for line in cells)
     return "\n".join(
