@@ -1,51 +1,145 @@
-"""Non-maximum suppression within each class."""
+"""Greedy non-maximum suppression within each class.
 
-from functools import cache
+Aerial images have many small objects, so a sweep finds the few pairs of boxes that can overlap,
+where the usual loop compares each box with every box kept so far. That loop, OpenCV's, is still the
+quicker for a few boxes. ONNX Runtime has one too, but importing it can abort a Jetson's process.
+"""
 
+from itertools import pairwise
+
+import cv2
 import numpy as np
-from onnxruntime import InferenceSession
 
 from aeroyolo.runtime.decode import Detections
-from aeroyolo.runtime.session import operator_session
+
+FEW_BOXES = 128  # for which the sweep's NumPy calls cost more than all of OpenCV's comparisons
+MOST_PAIRS_PER_BOX = 200  # of the sweep. More means heaps, of which the loop keeps few boxes
+PAIRS_AT_ONCE = 4096  # so that their arrays stay in the cache, and take no new pages
+STRIP_REACHES = 3  # a strip's height, in the boxes' mean reach
+SLACK = 0.999  # so that rounding hides no pair from the sweep
+CLASS_SPACING = 1e6  # pixels, far beyond any box of a frame
+
+TwoArrays = tuple[np.ndarray, np.ndarray]
 
 
 def suppress(candidates: Detections, iou: float, limit: int | None = None) -> Detections:
-    """Greedy NMS, best first, keeping at most `limit` boxes.
+    """The survivors, best first, and at most `limit` of them.
 
     A box's fate depends only on better boxes. So with a limit it is enough to look at the best
     few candidates, and at more only while too few survive; the result is that of a full NMS.
     """
-    order = np.argsort(-candidates.scores, kind="stable")
-    considered = len(order) if limit is None else 4 * limit
+    considered = len(candidates) if limit is None else 4 * limit
     while True:
-        kept = _survivors(candidates[order[:considered]], iou)
-        if limit is None or len(kept) >= limit or considered >= len(order):
-            return candidates[order[kept[:limit]]]
-        considered *= 2
+        best = _best_first(candidates.scores, considered)
+        kept = best[_survivors(candidates.boxes.take(best, 0), candidates.labels[best], iou)]
+        if limit is None or len(kept) >= limit or len(best) == len(candidates):
+            return _rows(candidates, kept[:limit])
+        considered = 2 * len(best)
 
 
 def suppress_each_class(candidates: Detections, iou: float, limit: int | None) -> Detections:
     """The same, with a limit for each class."""
-    by_class = (candidates[candidates.labels == label] for label in np.unique(candidates.labels))
+    by_class = (_rows(candidates, members) for members in _classes(candidates.labels))
     found = [candidates[:0], *(suppress(own, iou, limit) for own in by_class)]
     joined = Detections(*map(np.concatenate, zip(*(vars(x).values() for x in found), strict=True)))
-    return joined[np.argsort(-joined.scores, kind="stable")]
+    return _rows(joined, _best_first(joined.scores, len(joined)))
 
 
-def _survivors(ranked: Detections, iou: float) -> np.ndarray:
-    boxes = ranked.boxes.astype(np.float32, copy=False)
-    ranks = np.arange(len(ranked), 0, -1, dtype=np.float32)  # unlike scores, they never tie
-    settings = {"most": np.array([len(ranked)], np.int64), "iou": np.array([iou], np.float32)}
-    kept = [np.empty(0, np.int64)]
-    for label in np.flatnonzero(np.bincount(ranked.labels)):
-        members = np.flatnonzero(ranked.labels == label)
-        feeds = {"boxes": boxes.take(members, 0)[None], "ranks": ranks[members][None, None]}
-        kept.append(members[_operator().run(None, feeds | settings)[0][:, 2]])
+def _rows(found: Detections, rows: np.ndarray) -> Detections:
+    """`found[rows]`, several times as fast."""
+    return Detections(found.boxes.take(rows, 0), found.scores[rows], found.labels[rows])
+
+
+def _classes(labels: np.ndarray) -> list[np.ndarray]:
+    return [(labels == label).nonzero()[0] for label in np.bincount(labels).nonzero()[0]]
+
+
+def _best_first(scores: np.ndarray, count: int) -> np.ndarray:
+    """The places of the `count` best, and of any that tie with the last. Ties keep their order."""
+    if count >= len(scores):
+        return (-scores).argsort(kind="stable")
+    best = (scores >= np.partition(scores, -count)[-count]).nonzero()[0]
+    return best[(-scores[best]).argsort(kind="stable")]
+
+
+def _survivors(boxes: np.ndarray, labels: np.ndarray, iou: float) -> np.ndarray:
+    """Of boxes that are ranked best first, the places of those that stay, in order."""
+    if len(boxes) <= FEW_BOXES:
+        return _loop(boxes, labels, iou)
+    if np.isfinite(boxes).all() and (pairs := _overlaps(boxes, labels, iou)):
+        return _unbeaten(len(boxes), *pairs)
+    kept = [own[_loop(boxes.take(own, 0), labels[own], iou)] for own in _classes(labels)]
     return np.sort(np.concatenate(kept))
 
 
-@cache
-def _operator() -> InferenceSession:
-    """ONNX Runtime's NMS, which is several times as fast as OpenCV's."""
-    inputs = {"boxes": np.float32, "ranks": np.float32, "most": np.int64, "iou": np.float32}
-    return operator_session("NonMaxSuppression", inputs, np.int64)
+def _loop(boxes: np.ndarray, labels: np.ndarray, iou: float) -> np.ndarray:
+    if len(boxes) <= 1:
+        return np.arange(len(boxes))
+    rectangles = boxes.astype(np.float64)
+    rectangles[:, 2:] -= rectangles[:, :2]
+    np.maximum(rectangles[:, 2:], 1e-6, out=rectangles[:, 2:])  # it takes all empty boxes for one
+    rectangles[:, 0] += labels * CLASS_SPACING
+    ranks = np.arange(len(boxes), 0, -1, dtype=np.float32)  # unlike scores, they never tie
+    return np.asarray(cv2.dnn.NMSBoxes(rectangles, ranks, 0, iou))  # type: ignore[arg-type]
+
+
+def _overlaps(boxes: np.ndarray, labels: np.ndarray, iou: float) -> TwoArrays | None:
+    """The better and the worse box of each pair that overlaps by over `iou`; None for heaps."""
+    planes = np.ascontiguousarray(boxes.T, np.float32)  # NumPy is slow along a short last axis
+    sides = planes[2:] - planes[:2]
+    box, neighbours = _sweep(planes[:2], sides * np.float32(1 - SLACK * iou), labels)
+    total = neighbours.cumsum()
+    if total[-1] > MOST_PAIRS_PER_BOX * len(boxes):
+        return None
+    # With the top left corner negated, one minimum gives all four edges of an intersection.
+    edges = boxes.take(box, 0) * np.array([-1, -1, 1, 1], np.float32)
+    areas, ones, others = (sides[0] * sides[1])[box], [], []
+    cuts = total.searchsorted(np.arange(PAIRS_AT_ONCE, total[-1], PAIRS_AT_ONCE))
+    for start, end in pairwise([0, *cuts, len(box)]):
+        one, other = _ranges(np.arange(start + 1, end + 1), neighbours[start:end])
+        one += start
+        shared = np.minimum(edges.take(one, 0), edges.take(other, 0)).T
+        area = np.maximum(shared[0] + shared[2], 0) * (shared[1] + shared[3])
+        hits = (area > np.float32(iou) * (areas[one] + areas[other] - area)).nonzero()[0]
+        ones.append(one[hits])
+        others.append(other[hits])
+    one, other = box[np.concatenate(ones)], box[np.concatenate(others)]
+    return np.minimum(one, other), np.maximum(one, other)
+
+
+def _sweep(corners: np.ndarray, reach: np.ndarray, labels: np.ndarray) -> TwoArrays:
+    """A sequence of the boxes, and how many of the entries after each may overlap it.
+
+    Two boxes overlap enough only if, along both axes, one's corner is within the other's reach.
+    So each class is cut into horizontal strips, which are laid end to end on one line, and a box
+    stands in each strip that it reaches.
+    """
+    starts = corners - corners.min(axis=1, keepdims=True)
+    ends = starts + reach
+    width, height = ends.max(axis=1).tolist()
+    strip = STRIP_REACHES * float(reach[1].sum()) / len(labels) + 1
+    first, last = (starts[1] / strip).astype(np.intp), (ends[1] / strip).astype(np.intp)
+    box, row = _ranges(first, last - first + 1)
+    origin = (labels[box] * (height // strip + 2) + row) * (width + 1)
+    left = origin + starts[0][box]
+    order = left.argsort()
+    beyond = left[order].searchsorted((origin + ends[0][box])[order], "right")
+    return box[order], beyond - np.arange(1, len(box) + 1)
+
+
+def _ranges(starts: np.ndarray, lengths: np.ndarray) -> TwoArrays:
+    """For ranges of integers laid end to end: the range that each is from, and the integer."""
+    source = np.arange(len(starts)).repeat(lengths)
+    return source, np.arange(len(source)) + (starts + lengths - lengths.cumsum())[source]
+
+
+def _unbeaten(count: int, better: np.ndarray, worse: np.ndarray) -> np.ndarray:
+    """A box with no better rival left stays and removes its worse ones, until no pair is left."""
+    alive = np.ones(count, bool)
+    while len(better):
+        unrivalled = np.ones(count, bool)
+        unrivalled[worse] = False
+        alive[worse[unrivalled[better]]] = False
+        left = (alive[better] & alive[worse]).nonzero()[0]
+        better, worse = better[left], worse[left]
+    return alive.nonzero()[0]
