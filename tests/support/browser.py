@@ -52,12 +52,15 @@ def visit(page, tool):
     firefox, profile = tool("firefox"), page.parent / "profile"
     trace = NetworkTrace(tool("strace"), page.parent / "calls.log")
     profile.mkdir()
-    lines = (f"user_pref({json.dumps(k)}, {json.dumps(v)});\n" for k, v in PREFERENCES.items())
+    prefix = firefox.parents[1]
+    fonts = {"security.sandbox.content.read_path_whitelist": f"{prefix}/fonts/"}
+    settings = (PREFERENCES | fonts).items()
+    lines = (f"user_pref({json.dumps(key)}, {json.dumps(value)});\n" for key, value in settings)
     (profile / "user.js").write_text("".join(lines))
     environment = {
         "PATH": os.environ["PATH"],
         "HOME": str(profile),
-        "LD_LIBRARY_PATH": str(firefox.parents[1] / "lib"),  # or it looks for the system's GTK
+        "LD_LIBRARY_PATH": str(prefix / "lib"),  # or it looks for the system's GTK
         "DBUS_SESSION_BUS_ADDRESS": "disabled:",
         "DBUS_SYSTEM_BUS_ADDRESS": "disabled:",
         "MOZ_CRASHREPORTER_DISABLE": "1",
