@@ -9,7 +9,7 @@ from typing_extensions import NotRequired, TypedDict
 
 from aeroyolo.errors import UserError
 from aeroyolo.files import read_text, require_writable, write_json
-from aeroyolo.stored import MAX_RECORD_BYTES, parse_stored
+from aeroyolo.stored import MAX_RECORD_BYTES, first_fault, parse_stored
 
 FORMAT = "aeroyolo.bench"
 FORMAT_VERSION = 1
@@ -179,7 +179,7 @@ def read_rows(path: Path) -> list[Row]:
     try:
         stored = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is cut short, or is not JSON.") from error
+        raise UserError(f"{path} is cut short, or is not JSON: {first_fault(error)}.") from error
     if not isinstance(stored, dict) or stored.get("format") != FORMAT:
         raise UserError(f"{path} is not a result of `aeroyolo bench -o`.")
     parse_stored(text, _File, FORMAT_VERSION, path, "is damaged")
