@@ -1,25 +1,33 @@
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from aeroyolo.cli import options
-from aeroyolo.cli.shell import Result, run, table
+from aeroyolo.cli.shell import run, table
+
+if TYPE_CHECKING:
+    from aeroyolo.metrics.description import Description, ProblemGroup, ProblemRow
 
 
+@options.with_groups(options.DATA_OPTIONS)
 def command(
     folder: Annotated[Path, Argument(help=options.DATASET)],
     split: Annotated[str | None, Option(help="One split; all by default.")] = None,
+    decode: Annotated[
+        bool, Option(help="Decode every image, or read only the headers, which is quicker.")
+    ] = True,
     json: options.Json = False,
+    **shared: object,
 ) -> None:
     """Check and describe a dataset. Exits with 1 if a problem would stop training."""
-    result = run("data", json, show, folder, split=split)
+    result = run("data", json, show, folder, split=split, decode=decode, **shared)
     if any(problem["effect"] == "error" for problem in result["problems"]):
         raise Exit(1)
 
 
-def show(result: Result) -> Iterator[str]:
+def show(result: "Description") -> Iterator[str]:
     splits = [(name, *counts.values()) for name, counts in result["splits"].items()]
     heading = (result["format"], "images", "boxes", "ignored regions", "clipped", "dropped")
     yield from table([heading, *splits])
@@ -29,6 +37,27 @@ def show(result: Result) -> Iterator[str]:
     yield from table([("size", "boxes"), *result["boxes_per_size"].items()])
     if sides := result["object_pixels"]:
         yield "Objects' sizes in pixels: " + ", ".join(f"{k} {x:.1f}" for k, x in sides.items())
-    for problem in result["problems"]:
-        place = problem["file"] + (f", line {problem['line']}" if problem["line"] else "")
-        yield f"{'Error' if problem['effect'] == 'error' else 'Note'}: {place}: {problem['cause']}"
+    for group in result["problem_groups"]:
+        yield from _lines(group)
+
+
+def _lines(group: "ProblemGroup") -> list[str]:
+    """A line for each of a few problems, and one line for many."""
+    examples = group["examples"]
+    kind = "Error" if examples[0]["effect"] == "error" else "Note"
+    if group["count"] == len(examples):
+        return [f"{kind}: {_place(problem)}: {problem['cause']}" for problem in examples]
+    first, *others = examples
+    more = "; ".join(_example(problem, first) for problem in others)
+    return [
+        f"{kind}, {group['count']:,} times: {_place(first)}: {first['cause']}. Also {more}; ..."
+    ]
+
+
+def _example(problem: "ProblemRow", first: "ProblemRow") -> str:
+    """In a JSON file, only the cause tells one place from another."""
+    return problem["cause"] if _place(problem) == _place(first) else _place(problem)
+
+
+def _place(problem: "ProblemRow") -> str:
+    return problem["file"] + (f", line {problem['line']}" if problem["line"] else "")

@@ -1,22 +1,40 @@
 """COCO JSON, with TinyPerson's flags and Roboflow's placeholder category."""
 
+import json
 import mmap
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from aeroyolo.data.coco_json import LABELS, Annotation, Image, Labels, read_json
-from aeroyolo.data.dataset import ANY_CLASS, Dataset, Id, Problem, Split
-from aeroyolo.data.finder import Found, ImageFinder
+from aeroyolo.data.dataset import ANY_CLASS, Dataset, Id, Split
+from aeroyolo.data.finder import Found, ImageFinder, note_unnamed_images
+from aeroyolo.data.problems import Problem
 from aeroyolo.data.rows import require_decoded
-from aeroyolo.data.samples import ClassNames, Objects, add_sample, read_header
-from aeroyolo.data.tree import IMAGES, UNSPLIT, Tree, path_parts, split_named
+from aeroyolo.data.samples import ClassNames, Objects, Row, add_sample, read_header
+from aeroyolo.data.tree import UNSPLIT, Tree, path_parts, split_named, splits_among
 from aeroyolo.errors import UserError
 
+NAME = "coco"
 LAYOUT = "COCO: a .json file of images, annotations and categories"
 SUFFIXES = (".json",)
 OTHER_TASKS = ("captions_", "panoptic_", "stuff_")
+FILE_NAME = re.compile(rb'"file_?name"\s*:\s*("(?:[^"\\]|\\.)*")?')
+
+
+@dataclass(frozen=True)
+class _LabelFile:
+    path: Path
+    images: list[str]
+    has_boxes: bool
+
+    @property
+    def rank(self) -> tuple[int, ...]:
+        """The highest and plainest come before their variants."""
+        name = self.path.name
+        return not self.has_boxes, len(self.path.parts), not name.startswith("instances"), len(name)
 
 
 def roots_of(file: Path) -> list[Path]:
@@ -25,43 +43,55 @@ def roots_of(file: Path) -> list[Path]:
     return [next(folders, file).parent]
 
 
-def _label_files(tree: Tree) -> Iterator[tuple[Path, str, int]]:
-    """With their splits and image counts. The highest and plainest come before their variants."""
+def _label_files(tree: Tree) -> list[tuple[_LabelFile, str]]:
+    """With their splits."""
+    found = []
+    for folder in tree.holding(".json"):
+        paths = [x for x in folder.files(".json") if not tree.chosen or x.samefile(tree.chosen)]
+        files = [_LabelFile(x, [], True) if tree.chosen else _skim(x) for x in paths]
+        splits = splits_among([file.path.stem for file in files if file])
+        found += [(file, splits[file.path.stem] or folder.split) for file in files if file]
+    return sorted(found, key=lambda pair: pair[0].rank)
 
-    def rank(pair: tuple[Path, str]) -> tuple[int, ...]:
-        return len(pair[0].parts), not pair[0].name.startswith("instances"), len(pair[0].name)
 
-    found = [(file, folder.split) for folder in tree.folders for file in folder.files(".json")]
-    for file, split in sorted(found, key=rank):
-        if count := file.samefile(tree.chosen) if tree.chosen else _count_images(file):
-            yield file, split_named(file.stem) or split, count
-
-
-def _count_images(file: Path) -> int:
+def _skim(path: Path) -> _LabelFile | None:
     """Without parsing it, so that a file which is cut short gets a message later."""
-    if file.name.lower().startswith(OTHER_TASKS):
-        return 0
-    if not file.stat().st_size:
-        return bool(split_named(file.stem) or "annotations" in file.name)
-    with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as text:
-        return len(re.findall(b'"file_name"', text)) if text.find(b'"images"') >= 0 else 0
+    if path.name.lower().startswith(OTHER_TASKS):
+        return None
+    if not path.stat().st_size:
+        is_meant = split_named(path.stem) or "annotations" in path.name
+        return _LabelFile(path, [], True) if is_meant else None
+    with path.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        names = FILE_NAME.findall(text) if text.find(b'"images"') >= 0 else []
+        # One that is cut short may have had boxes.
+        has_boxes = text.find(b'"bbox"') >= 0 or not text[-100:].rstrip().endswith(b"}")
+    return _LabelFile(path, list(map(_unquoted, names)), has_boxes) if names else None
+
+
+def _unquoted(string: bytes) -> str:
+    try:
+        return str(json.loads(string))
+    except ValueError:
+        return ""
 
 
 def labelled_images(tree: Tree) -> int:
-    named = sum(count for _, _, count in _label_files(tree))
-    return min(named, sum(len(folder.names[IMAGES]) for folder in tree.holding(IMAGES)))
+    """At least 1 if there is a file, so that one whose images are lost gets its message."""
+    files = [file for file, _ in _label_files(tree)]
+    named = sum(tree.count_named(file.images) for file in files if file.has_boxes)
+    return min(max(named, bool(files)), tree.image_count)
 
 
 def read(tree: Tree) -> Dataset:
-    reader = _Reader(tree)
-    for file, split, _ in _label_files(tree):
-        reader.read(file, split)
-    for folder in () if tree.chosen else tree.holding(IMAGES):
-        if count := sum((folder, name) not in reader.named for name in folder.names[IMAGES]):
-            cause = f"{count:,} images are in no label file, so they are left out"
-            tree.notes.append(Problem(folder.path, None, cause))
+    reader, files = _Reader(tree), _label_files(tree)
+    for file, split in files:
+        if file.has_boxes or not files[0][0].has_boxes:
+            reader.read(file.path, split, read_json(file.path, LABELS))
+        else:
+            reader.read_without_boxes(file.path, split)
+    note_unnamed_images(tree, reader.named)
     classes, splits = tuple(reader.classes.names), dict(reader.splits)
-    return Dataset(tree.root, "coco", reader.protocol, classes, splits)
+    return Dataset(tree.root, NAME, reader.protocol, classes, splits)
 
 
 class _Reader:
@@ -77,7 +107,7 @@ class _Reader:
         found = {name: self.finder.find(name, file, split) for name in names}
         depth = len(file.parts)
         if any(self.depths.get((split, name), depth) < depth for name in names) or any(
-            split in self.named.get(place, ()) for place in found.values() if place
+            _split_of(x, split) in self.named.get(x, ()) for x in found.values() if x
         ):
             return None
         self.depths |= {(split, name): depth for name in names}
@@ -88,8 +118,16 @@ class _Reader:
                 found[name] = None
         return found
 
-    def read(self, file: Path, split: str) -> None:
-        labels = read_json(file, LABELS)
+    def read_without_boxes(self, file: Path, split: str) -> None:
+        """Beside files that have boxes, it is a list of test images or another task's labels."""
+        with suppress(UserError):
+            labels = read_json(file, LABELS)
+            names = (image["file_name"] for image in labels["images"])
+            if not any(self.finder.find(name, file, split) in self.named for name in names):
+                return self.read(file, split, labels)
+        return self.notes.append(Problem(file, None, "has no boxes, so it is passed over"))
+
+    def read(self, file: Path, split: str, labels: Labels) -> None:
         found = self._locate(file, split, [image["file_name"] for image in labels["images"]])
         if found is None:
             cause = "is left out, as another file labels its images; give this file to use it"
@@ -114,16 +152,15 @@ class _Reader:
                 cause = f"annotations[{index}]: there is no category {row['category_id']}"
                 problems.append(Problem(file, None, cause, "error"))
             else:
-                own.rows.append(_parse_annotation(row, label, is_tinyperson))
-                own.places.append(index)
+                own.add(_parse_annotation(row, label, is_tinyperson), index)
 
         for key, image in images.items():
             if (place := found[image["file_name"]]) is None:
                 cause = f"there is no image {image['file_name']!r}, so it is left out"
                 problems.append(Problem(file, None, cause))
                 continue
-            self.named.setdefault(place, set()).add(split)
-            target = self.splits[place[0].split if split == UNSPLIT else split]
+            self.named.setdefault(place, set()).add(_split_of(place, split))
+            target = self.splits[_split_of(place, split)]
             if not target.samples:
                 target.categories = categories
             path = place[0].path / place[1]
@@ -147,6 +184,10 @@ class _Reader:
         return categories
 
 
+def _split_of(image: Found, file_split: str) -> str:
+    return image[0].split if file_split == UNSPLIT else file_split
+
+
 def _by_id(file: Path, images: list[Image]) -> dict[str, Image]:
     by_id: dict[str, Image] = {}
     for image in images:
@@ -164,7 +205,7 @@ def _stated_size(image: Image) -> tuple[int, int] | None:
     return (width, height) if width and height else None
 
 
-def _parse_annotation(row: Annotation, label: int, is_tinyperson: bool) -> tuple[float, ...]:
+def _parse_annotation(row: Annotation, label: int, is_tinyperson: bool) -> Row:
     x, y, width, height = row["bbox"]
     flagged = row.get("ignore") or row.get("uncertain") or row.get("logo")
     label = ANY_CLASS if flagged and is_tinyperson else label

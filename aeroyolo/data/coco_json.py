@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, TypeVar
 
-from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
+from pydantic import AliasChoices, Field, FiniteFloat, TypeAdapter, ValidationError
 from typing_extensions import NotRequired, TypedDict
 
 from aeroyolo.data.dataset import Id
@@ -20,7 +20,7 @@ Rectangle = tuple[Pixels, Pixels, Pixels, Pixels]
 
 class Image(TypedDict):
     id: Id
-    file_name: str
+    file_name: Annotated[str, Field(validation_alias=AliasChoices("file_name", "filename"))]
     width: NotRequired[int | None]
     height: NotRequired[int | None]
 
@@ -45,7 +45,11 @@ class Annotation(TypedDict):
 class Labels(TypedDict):
     images: list[Image]
     categories: list[Category]
-    annotations: NotRequired[list[Annotation]]
+    annotations: NotRequired[
+        Annotated[
+            list[Annotation], Field(validation_alias=AliasChoices("annotations", "annotation"))
+        ]
+    ]
 
 
 class Result(TypedDict):

@@ -2,28 +2,27 @@
 
 import hashlib
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
+from aeroyolo.data.problems import Problem
 from aeroyolo.errors import UserError
 from aeroyolo.files import file_hash, value_hash
 from aeroyolo.ir.card import ModelCard, Size
 from aeroyolo.ir.class_names import is_unnamed, match_classes, name_key
 from aeroyolo.progress import say_once, track
-from aeroyolo.runtime.bands import Bands
+from aeroyolo.runtime.bands import FIRST_THREE, Bands
 from aeroyolo.runtime.images import read_image
+from aeroyolo.runtime.prefetch import parallel_map
 
 ANY_CLASS, DROPPED = -1, -2  # labels of what is no class
 HASHING_THREADS = 4
 NAMES_SHOWN = 12
 
 Id = int | str
-# An error stops the jobs that use the split. The others say what was done about the problem.
-Effect = Literal["error", "clipped", "dropped", "note"]
 
 
 @dataclass(frozen=True)
@@ -57,22 +56,19 @@ class Sample:
         )
 
 
-@dataclass(frozen=True)
-class Problem:
-    file: Path
-    line: int | None
-    cause: str
-    effect: Effect = "note"
-
-    def __str__(self) -> str:
-        return f"{self.file}{'' if self.line is None else f', line {self.line}'}: {self.cause}"
-
-
 @dataclass
 class Split:
     samples: list[Sample] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     categories: dict[Id, int] = field(default_factory=dict)  # labels by their ids in results files
+    is_unlisted: bool = False  # its images are those that the dataset's own lists leave out
+
+    def with_distinct_ids(self, root: Path) -> "Split":
+        """If two images have one id, each image's path is its id."""
+        if len({str(sample.id) for sample in self.samples}) == len(self.samples):
+            return self
+        samples = [replace(s, id=s.path.relative_to(root).as_posix()) for s in self.samples]
+        return replace(self, samples=samples)
 
 
 @dataclass
@@ -83,6 +79,7 @@ class Dataset:
     classes: tuple[str, ...]
     splits: dict[str, Split]
     notes: list[Problem] = field(default_factory=list)  # that belong to no split
+    choices: list[Problem] = field(default_factory=list)  # among competing formats or files
     remarks: list[str] = field(default_factory=list)  # on how training uses the splits
     held_out: tuple[str, ...] = ()  # marks of a few validation images, if we chose them
     bands: Bands | None = None
@@ -90,9 +87,12 @@ class Dataset:
     is_checked: bool = False  # its splits are settled, and those in use have no error
     _hashes: dict[Path, str] = field(default_factory=dict, repr=False, compare=False)
 
-    def split(self, name: str) -> list[Sample]:
+    def require_split(self, name: str) -> None:
         if name not in self.splits:
             raise UserError(f"{self.root} has no {name} split, only: {', '.join(self.splits)}.")
+
+    def split(self, name: str) -> list[Sample]:
+        self.require_split(name)
         if not self.splits[name].samples:
             raise UserError(
                 f"The {name} split of {self.root} has no labelled images. "
@@ -102,7 +102,13 @@ class Dataset:
 
     def problems(self, splits: Sequence[str]) -> list[Problem]:
         own = (p for name in splits if name in self.splits for p in self.splits[name].problems)
-        return list(dict.fromkeys([*self.notes, *own]))
+        return list(dict.fromkeys([*self.choices, *self.notes, *own]))
+
+    def numbered_from(self, first: int) -> "Dataset":
+        """For a format whose classes have no ids of their own in results files."""
+        categories: dict[Id, int] = {first + label: label for label in range(len(self.classes))}
+        splits = {name: replace(x, categories=categories) for name, x in self.splits.items()}
+        return replace(self, splits=splits)
 
     def for_model(self, card: ModelCard) -> "Dataset":
         """With the model's classes, and with its bands unless others were chosen."""
@@ -148,10 +154,10 @@ class Dataset:
         """`labels` gives each present class its new label, ANY_CLASS or DROPPED."""
         table = np.array([*labels, DROPPED, ANY_CLASS])  # as indices, those two find themselves
         splits = {
-            name: Split(
-                [sample.relabelled(table) for sample in split.samples],
-                split.problems,
-                {key: int(table[label]) for key, label in split.categories.items()},
+            name: replace(
+                split,
+                samples=[sample.relabelled(table) for sample in split.samples],
+                categories={key: int(table[label]) for key, label in split.categories.items()},
             )
             for name, split in self.splits.items()
         }
@@ -163,7 +169,7 @@ class Dataset:
         It does not depend on where the dataset lies.
         """
         samples = self.split(split)
-        digest = hashlib.sha256(value_hash(self.classes, self.bands).encode())
+        digest = hashlib.sha256(value_hash(self.classes, self.bands or FIRST_THREE).encode())
         for sample, content in zip(samples, self.image_hashes(samples), strict=True):
             arrays = (sample.boxes, sample.labels, sample.areas, sample.ignored)
             lengths = len(sample.labels), len(sample.ignored)
@@ -175,12 +181,8 @@ class Dataset:
     def image_hashes(self, samples: Sequence[Sample]) -> list[str]:
         """Each file is read once, for this dataset and all that are made from it."""
         paths = [s.path for s in samples if s.path not in self._hashes]
-        pool = ThreadPoolExecutor(HASHING_THREADS)
-        try:
-            hashes = pool.map(file_hash, paths)
+        with closing(parallel_map(file_hash, paths, HASHING_THREADS)) as hashes:
             self._hashes.update(zip(track(paths, "Hashing images"), hashes, strict=True))
-        finally:
-            pool.shutdown(cancel_futures=True)
         return [self._hashes[sample.path] for sample in samples]
 
 

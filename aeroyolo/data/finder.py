@@ -1,11 +1,11 @@
 """Finding the image that a list or a label file names, by a path that may be another machine's."""
 
 import os
-import unicodedata
 from collections import defaultdict
+from collections.abc import Container
 from pathlib import Path
 
-from aeroyolo.data.tree import IMAGES, UNSPLIT, Folder, Tree, path_parts
+from aeroyolo.data.tree import IMAGES, UNSPLIT, Folder, Tree, folded, path_parts
 
 Found = tuple[Folder, str]
 
@@ -14,20 +14,20 @@ class ImageFinder:
     def __init__(self, tree: Tree) -> None:
         folders = tree.holding(IMAGES)
         self._splits = {folder.split for folder in folders}
-        self._folder_names = {part for folder in tree.folders for part in _lower(folder.parts)}
-        self._parts = {folder.path: _lower(folder.parts) for folder in tree.folders}
+        self._folder_names = {part for folder in tree.folders for part in folded(folder.parts)}
+        self._parts = {folder.path: folded(folder.parts) for folder in tree.folders}
         self._by_ending: dict[tuple[str, ...], list[Found]] = defaultdict(list)
         for folder in folders:
-            endings = [_lower(folder.parts[n:]) for n in range(len(folder.parts) + 1)]
+            endings = [folded(folder.parts[n:]) for n in range(len(folder.parts) + 1)]
             for name in folder.names[IMAGES]:
-                for key in _lower((name, name.rpartition(".")[0])):
+                for key in folded((name, name.rpartition(".")[0])):
                     for ending in endings:
                         self._by_ending[(*ending, key)].append((folder, name))
 
     def find(self, text: str, named_in: Path, split: str) -> Found | None:
         """The longest ending of `text` that is here. The extension may be left off."""
         parts = path_parts(text)
-        key = _lower(parts)
+        key = folded(parts)
 
         def nearness(candidate: Found) -> tuple[int, ...]:
             folder, name = candidate
@@ -48,6 +48,8 @@ class ImageFinder:
         return None
 
 
-def _lower(parts: tuple[str, ...]) -> tuple[str, ...]:
-    """macOS stores an accent apart from its letter, and other systems do not."""
-    return tuple(unicodedata.normalize("NFC", part).lower() for part in parts)
+def note_unnamed_images(tree: Tree, named: Container[Found]) -> None:
+    """For a format whose label files name their images."""
+    for folder in () if tree.chosen else tree.holding(IMAGES):
+        if count := sum((folder, name) not in named for name in folder.names[IMAGES]):
+            tree.note(folder.path, f"{count:,} images are in no label file, so they are left out")

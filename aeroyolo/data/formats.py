@@ -9,9 +9,10 @@ from types import ModuleType
 
 from typing_extensions import TypedDict, Unpack
 
-from aeroyolo.data import coco, visdrone, voc, yolo
+from aeroyolo.data import coco, cvat, dota, visdrone, visdrone_video, voc, yolo, yolo_settings
 from aeroyolo.data.class_map import ClassMapLike, map_classes, parse_class_map
 from aeroyolo.data.dataset import Dataset
+from aeroyolo.data.problems import Problem, counted
 from aeroyolo.data.splits import for_training
 from aeroyolo.data.tree import Tree
 from aeroyolo.errors import UserError
@@ -20,9 +21,9 @@ from aeroyolo.ir.class_names import MAX_CLASSES
 from aeroyolo.progress import say
 from aeroyolo.runtime.bands import Bands, BandsLike, parse_bands
 
-# Each has LAYOUT, `labelled_images(tree)` and `read(tree)`. The one that labels most is used, and
-# the first of equals. One that a single file describes also has SUFFIXES and `roots_of(file)`.
-FORMATS: tuple[ModuleType, ...] = (visdrone, coco, voc, yolo)
+# Each has NAME, LAYOUT, `labelled_images(tree)` and `read(tree)`. One that a single file describes
+# also has SUFFIXES and `roots_of(file)`.
+FORMATS: tuple[ModuleType, ...] = (visdrone, visdrone_video, coco, voc, cvat, dota, yolo)
 
 DataLike = PathLike | Dataset
 
@@ -63,26 +64,36 @@ def _read(path: Path, bands: Bands | None) -> Dataset:
         if not path.exists():
             raise UserError(f"{path} does not exist. Give the dataset's folder.")
         if not (readers and path.is_file()):
-            raise UserError(f"{path} is not a folder, a data.yaml or a COCO .json file.")
+            raise UserError(f"{path} is not a folder, a data.yaml, a COCO .json or a CVAT .xml.")
         tree = Tree(readers[0].roots_of(path), chosen=path, bands=bands)
-    counts = [reader.labelled_images(tree) for reader in readers]
-    if not any(counts):
+    dataset: Dataset = _choose_format(readers, tree).read(tree)
+    if len(dataset.classes) > MAX_CLASSES:
+        raise UserError(f"{path} has more than the limit of {MAX_CLASSES:,} classes.")
+    splits = {name: split.with_distinct_ids(tree.root) for name, split in dataset.splits.items()}
+    return replace(dataset, splits=splits, notes=tree.notes, choices=tree.choices)
+
+
+def _choose_format(readers: Sequence[ModuleType], tree: Tree) -> ModuleType:
+    """The one that labels most images, the first of equals, or YOLO if a data.yaml asks for it."""
+    counts = {reader: count for reader in readers if (count := reader.labelled_images(tree))}
+    if not counts:
         layouts = "; ".join(reader.LAYOUT for reader in readers)
         raise UserError(
             f"{tree.root} has no dataset in a known layout ({layouts}). "
             "Give the folder that holds both the images and their labels."
         )
-    dataset: Dataset = readers[counts.index(max(counts))].read(tree)
-    if len(dataset.classes) > MAX_CLASSES:
-        raise UserError(f"{path} has more than the limit of {MAX_CLASSES:,} classes.")
-    dataset.notes += tree.notes
-    for split in dataset.splits.values():
-        if len({str(sample.id) for sample in split.samples}) < len(split.samples):
-            split.samples = [
-                replace(sample, id=sample.path.relative_to(tree.root).as_posix())
-                for sample in split.samples
-            ]
-    return dataset
+    chosen = max(counts, key=counts.__getitem__)
+    if len(counts) == 1:
+        return chosen
+    why = ""
+    # YOLO needs no file for an empty image, but a few stray ones do not make it the format.
+    if 2 * counts.get(yolo, 0) >= counts[chosen] and (file := yolo_settings.describing_file(tree)):
+        chosen, why = yolo, f", as {file.name} describes them"
+    others = " and ".join(f"{x.NAME} ({counted(n)})" for x, n in counts.items() if x is not chosen)
+    used = f"{chosen.NAME} ({counted(counts[chosen])})"
+    cause = f"has labels in several formats: those of {used} are used{why}, not those of {others}"
+    tree.choices.append(Problem(tree.root, None, cause))
+    return chosen
 
 
 def open_dataset(
@@ -97,12 +108,15 @@ def open_dataset(
 def checked(dataset: Dataset, splits: Sequence[str]) -> Dataset:
     problems = dataset.problems(splits)
     listing = f"`aeroyolo data {dataset.root}` lists every problem."
-    if error := next((problem for problem in problems if problem.effect == "error"), None):
-        raise UserError(f"{error}. {listing}")
+    if errors := [problem for problem in problems if problem.effect == "error"]:
+        count = f"There are {len(errors):,} errors. " * (len(errors) > 1)
+        raise UserError(f"{errors[0]}. {count}{listing}")
     if not dataset.classes:
         raise UserError(f"{dataset.root} has no labelled objects.")
     for remark in dataset.remarks:
         say(f"{dataset.root} {remark}.")
-    if problems:
-        say(f"Boxes or files clipped, left out or in doubt: {len(problems):,}. {listing}")
+    for choice in dataset.choices:
+        say(f"{choice.file} {choice.cause}.")
+    if doubts := len(problems) - len(dataset.choices):
+        say(f"Boxes or files clipped, left out or in doubt: {doubts:,}. {listing}")
     return replace(dataset, is_checked=True)

@@ -5,8 +5,8 @@ from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 
-from aeroyolo.data.dataset import Problem
 from aeroyolo.data.finder import ImageFinder
+from aeroyolo.data.problems import Problem
 from aeroyolo.data.rows import MAX_LIST_BYTES, read_lines, require_decoded
 from aeroyolo.data.tree import SPLIT_WORD, UNSPLIT, Tree, split_named
 
@@ -20,6 +20,12 @@ class Listing:
         self.tree = tree
         self.images: dict[str, list[Path]] = defaultdict(list)
         self.files: set[Path] = set()
+        self.missing: list[tuple[str, Problem]] = []  # paths and lists that lead to no image
+
+    def miss(self, split: str, file: Path, cause: str) -> None:
+        """The split still counts as listed, so that no folder's name fills it."""
+        self.images.setdefault(split, [])
+        self.missing.append((split, Problem(file, None, cause)))
 
     @cached_property
     def _finder(self) -> ImageFinder:
@@ -28,8 +34,7 @@ class Listing:
     def read(self, file: Path, split: str) -> None:
         self.files.add(file)
         lines = list(read_lines(file, MAX_LIST_BYTES))
-        if not lines:
-            self.tree.notes.append(Problem(file, None, "lists no image"))
+        before = len(self.images.get(split, ()))
         for number, line in lines:
             text = line.rsplit(maxsplit=1)[0] if line.endswith(".xml") else line  # with its labels
             if found := self._finder.find(text, file, split):
@@ -37,6 +42,10 @@ class Listing:
             else:
                 require_decoded([text], file)
                 self.tree.notes.append(Problem(file, number, f"there is no image {text[:80]!r}"))
+        if not lines and split != "train":  # tools write an empty val.txt where there is no val
+            self.tree.note(file, "lists no image")
+        elif len(self.images[split]) == before:
+            self.miss(split, file, "lists no image that is here" if lines else "lists no image")
 
     def read_usual_files(self) -> "Listing":
         """Such as ImageSets/Main/train.txt, or a train.txt at the top."""

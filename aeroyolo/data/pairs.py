@@ -2,21 +2,24 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from aeroyolo.data.dataset import Problem, Split
+from aeroyolo.data.dataset import Split
 from aeroyolo.data.listing import LIST_NAME, Listing
+from aeroyolo.data.problems import Problem
+from aeroyolo.data.rows import MAX_LABEL_BYTES, read_lines
 from aeroyolo.data.samples import Objects, add_sample, read_header
 from aeroyolo.data.tree import IMAGES, UNSPLIT, Folder, Tree, split_named
 from aeroyolo.ir.card import Size
 
 # What is left of two folders' paths without these words is equal if they belong together.
 ROLE = re.compile(
-    r"jpegimages.*|horizontal.bounding.boxes|^data$"
+    r"jpegimages.*|(horizontal|oriented).bounding.boxes|^data$|labeltxt.*|annfiles"
     r"|(?<![a-z])(image|img|label|annotation|xml)s?(?![a-z])"
 )
+DOTA_RELEASE = re.compile(r"(?<=/)(labeltxt[^/]*)/dota[^/]*")  # labelTxt-v1.5/DOTA-v1.5_train
 NOT_LABELS = re.compile(r"(classes|labels|readme.*|licen[cs]e.*)\.txt", re.IGNORECASE)
 
 # Gives a label file's objects, in an image of the size given, and appends its problems.
@@ -42,6 +45,13 @@ def label_names(folder: Folder, suffix: str, image_stems: Container[str] = ()) -
     ]
 
 
+def first_row(folder: Folder) -> str:
+    """Of its text labels, which tells the formats apart whatever the folder is called."""
+    files = (folder.path / name for name in label_names(folder, ".txt"))
+    small = (file for file in files if file.stat().st_size <= MAX_LABEL_BYTES)  # or it is no label
+    return next((row for file in small for _, row in read_lines(file)), "")
+
+
 def find_places(tree: Tree, label_folders: Iterable[Folder], suffix: str) -> list[Place]:
     places: dict[tuple[str, ...], Place] = defaultdict(lambda: Place([], {}, []))
     for folder in label_folders:
@@ -60,7 +70,8 @@ def find_places(tree: Tree, label_folders: Iterable[Folder], suffix: str) -> lis
 
 
 def _without_roles(folder: Folder) -> tuple[str, ...]:
-    return tuple(filter(None, (ROLE.sub("", part.lower()).strip("-_ ") for part in folder.parts)))
+    parts = DOTA_RELEASE.sub(r"\1", "/".join(("", *folder.parts)).lower()).split("/")
+    return tuple(filter(None, (ROLE.sub("", part).strip("-_ ") for part in parts)))
 
 
 def count_pairs(places: Iterable[Place]) -> int:
@@ -101,35 +112,47 @@ def read_pairs(
     for place in places:
         unused = dict(place.labels)
         notes += [Problem(file, None, "is left out, as its image has one") for file in place.spare]
-        for folder in _usable_folders(place, notes):
+        for folder in _usable_folders(listing.tree, place):
             own = UNSPLIT if folder.split in listing.images else folder.split
             for name in folder.names[IMAGES]:
                 image, stem = folder.path / name, name.rpartition(".")[0]
                 label = place.labels.get(stem)
                 unused.pop(stem, None)
+                label_file = label[0].path / label[1] if label else None
                 for split in listed_in.get(image, [own]):
-                    read(
-                        image, label and label[0].path / label[1], splits[split], bool(place.labels)
-                    )
+                    read(image, label_file, splits[split], bool(place.labels))
+                if own != folder.split and image not in listed_in:
+                    splits[own].is_unlisted = True
         for folder, name in unused.values() if place.folders else ():
             problems = splits[folder.split].problems if folder.split in splits else notes
             if (file := folder.path / name) not in listing.files:
                 problems.append(Problem(file, None, "has no image, so it is left out"))
+    _account_for_unlisted(splits, listing)
     return dict(splits)
 
 
-def _usable_folders(place: Place, notes: list[Problem]) -> Iterator[Folder]:
-    """A test set may have no labels at all, and still be run for a submission."""
+def _account_for_unlisted(splits: dict[str, Split], listing: Listing) -> None:
+    """A path that leads nowhere is an error if there are images that it may have meant."""
+    unlisted = splits.get(UNSPLIT)
+    if unlisted:
+        unlisted.is_unlisted |= "train" in listing.images
+    for split, problem in listing.missing:
+        if unlisted and split in ("train", "val"):
+            splits[split].problems.append(replace(problem, effect="error"))
+        else:
+            listing.tree.notes.append(problem)
+
+
+def _usable_folders(tree: Tree, place: Place) -> list[Folder]:
     for folder in dict.fromkeys(folder for folder, _ in place.labels.values()):
         if not place.folders and ROLE.search("/".join(folder.parts).lower()):
-            notes.append(Problem(folder.path, None, "has no folder of images, so it is left out"))
-    for folder in place.folders:
-        is_test = folder.split.startswith("test")
-        if not place.labels:
-            effect = "cannot be scored" if is_test else "are left out"
-            count = len(folder.names[IMAGES])
-            notes.append(
-                Problem(folder.path, None, f"{count:,} images have no labels and {effect}")
-            )
-        if place.labels or is_test:
-            yield folder
+            tree.note(folder.path, "has no folder of images, so it is left out")
+    return [x for x in place.folders if place.labels or usable_without_labels(tree, x)]
+
+
+def usable_without_labels(tree: Tree, folder: Folder) -> bool:
+    """Only a test set is, to be run for a submission. Either way there is a note."""
+    is_test = folder.split.startswith("test")
+    effect = "cannot be scored" if is_test else "are left out"
+    tree.note(folder.path, f"{len(folder.names[IMAGES]):,} images have no labels and {effect}")
+    return is_test

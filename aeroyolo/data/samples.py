@@ -1,14 +1,16 @@
 """From one image's labels in any format to a sample, with a problem for each thing changed."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from aeroyolo.data.dataset import Effect, Id, Problem, Sample, Split
-from aeroyolo.data.rows import parse_numbers, read_lines
+from aeroyolo.data.dataset import Dataset, Id, Sample, Split
+from aeroyolo.data.problems import Effect, Problem
+from aeroyolo.data.rows import MAX_LABEL_BYTES, read_lines
 from aeroyolo.ir.card import Size
 from aeroyolo.ir.class_names import name_key, tidy_name
 from aeroyolo.runtime.bands import Bands
@@ -19,15 +21,22 @@ ROUNDING = 1.0  # pixels by which a resized or normalised box may leave the imag
 # For each quarter-turn EXIF orientation, whether x and y run backwards once they are swapped.
 MIRRORED = {5: (False, False), 6: (True, False), 7: (True, True), 8: (False, True)}
 
+Box = tuple[float, float, float, float]  # x1, y1, x2, y2
+Row = tuple[float, ...]  # a box, its label, whether it is ignored, and its area or 0 for the box's
+
 
 @dataclass
 class Objects:
     file: Path
     size: Size | None = None  # of the image, if the file states it
     array: str = ""  # in a JSON file, the one whose indices stand for lines
-    # x1, y1, x2, y2, label, whether it is ignored, and its area or 0 for the box's
-    rows: list[tuple[float, ...]] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
     places: list[int] = field(default_factory=list)  # each row's line
+    were_fractions: bool = False  # of the image, in the file
+
+    def add(self, row: Row, place: int) -> None:
+        self.rows.append(row)
+        self.places.append(place)
 
     def problem(self, row: int, cause: str, effect: Effect) -> Problem:
         place = self.places[row]
@@ -38,21 +47,33 @@ class Objects:
 
 def read_rows(
     file: Path,
-    parse_row: Callable[[list[float]], tuple[float, ...]],
+    parse_row: Callable[[str], Row | None],
     form: str,
     problems: list[Problem],
+    most_bytes: int = MAX_LABEL_BYTES,
 ) -> Objects:
     """A text file with an object on each line. `form` describes a row, for one that is wrong."""
     objects, enough = Objects(file), len(problems) + ERRORS_A_FILE
-    for number, line in read_lines(file):
+    for number, line in read_lines(file, most_bytes):
         try:
-            objects.rows.append(parse_row(parse_numbers(line)))
-            objects.places.append(number)
+            if row := parse_row(line):
+                objects.add(row, number)
         except ValueError as error:
             problems.append(Problem(file, number, f"{error}; a row is {form}", "error"))
             if len(problems) == enough:
                 break
     return objects
+
+
+def box_around(xs: Sequence[float], ys: Sequence[float]) -> Box:
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def box_around_rotated(x: float, y: float, width: float, height: float, radians: float) -> Box:
+    """From its centre."""
+    cos, sin = abs(math.cos(radians)), abs(math.sin(radians))
+    across, down = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
+    return x - across, y - down, x + across, y + down
 
 
 def read_header(image: Path, bands: Bands | None, problems: list[Problem]) -> Header | None:
@@ -75,6 +96,11 @@ def add_sample(
             split.problems.append(Problem(image, None, cause))
             return
         boxes[:] = _upright(boxes, header)  # they were drawn by a tool that ignores EXIF
+
+    if not objects.were_fractions and _look_normalised(boxes):
+        cause = "the image's boxes look normalised, as fractions of it; this format takes pixels"
+        split.problems.append(objects.problem(0, cause, "error"))
+        return
 
     inside = np.minimum(np.maximum(boxes, 0), (width, height, width, height))
     kept = (inside[:, 2] > inside[:, 0]) & (inside[:, 3] > inside[:, 1])
@@ -106,6 +132,13 @@ def add_sample(
     )
 
 
+def _look_normalised(boxes: np.ndarray) -> bool:
+    """All within about the first pixel. A centre and a width reach 1.5."""
+    if not boxes.size or boxes.max() >= 2:
+        return False
+    return bool((boxes % 1).any() and (boxes[:, 2:] > boxes[:, :2]).all(axis=1).any())
+
+
 def _upright(boxes: np.ndarray, header: Header) -> np.ndarray:
     corners = boxes.reshape(-1, 2, 2)[..., ::-1]
     mirrored = np.subtract(header.size, corners)[:, ::-1]
@@ -118,6 +151,13 @@ class ClassNames:
     def __init__(self) -> None:
         self.names: list[str] = []
         self._labels: dict[str, int] = {}
+
+    def sorted_in(self, dataset: Dataset) -> Dataset:
+        """For a format that gives its classes no order. Their ids in results files start at 1."""
+        names = tuple(sorted(self.names, key=str.casefold))
+        dataset = replace(dataset, classes=tuple(self.names))
+        places = {name: label for label, name in enumerate(names)}
+        return dataset.relabelled(names, [places[name] for name in self.names]).numbered_from(1)
 
     def label(self, name: str) -> int:
         if name not in self._labels:

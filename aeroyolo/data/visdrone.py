@@ -3,14 +3,17 @@
 import re
 from pathlib import Path
 
-from aeroyolo.data.dataset import ANY_CLASS, Dataset, Problem
+from aeroyolo.data import dota
+from aeroyolo.data.dataset import ANY_CLASS, Dataset
 from aeroyolo.data.listing import Listing
-from aeroyolo.data.pairs import Place, count_pairs, find_places, label_names, read_pairs
-from aeroyolo.data.rows import MAX_LABEL_BYTES, read_lines
-from aeroyolo.data.samples import Objects, read_rows
+from aeroyolo.data.pairs import Place, count_pairs, find_places, first_row, read_pairs
+from aeroyolo.data.problems import Problem
+from aeroyolo.data.rows import parse_numbers
+from aeroyolo.data.samples import Objects, Row, read_rows
 from aeroyolo.data.tree import Folder, Tree
 from aeroyolo.ir.card import Size
 
+NAME = "visdrone"
 LAYOUT = "VisDrone DET: images/ beside annotations/ of .txt files"
 CLASSES = (
     *("pedestrian", "people", "bicycle", "car", "van"),
@@ -23,16 +26,13 @@ YOLO_ROW = re.compile(r"\S+(\s+[^\s,;]+){4}")
 
 def holds_annotations(folder: Folder) -> bool:
     """YOLO labels are sometimes kept under the same name, so the first row decides."""
-    if not folder.parts or folder.parts[-1].lower() != "annotations":
-        return False
-    files = (folder.path / name for name in label_names(folder, ".txt"))
-    small = (file for file in files if file.stat().st_size <= MAX_LABEL_BYTES)  # or it is no label
-    rows = (row for file in small for _, row in read_lines(file))
-    return not YOLO_ROW.fullmatch(next(rows, ""))
+    is_named_so = bool(folder.parts) and folder.parts[-1].lower() == "annotations"
+    return is_named_so and not YOLO_ROW.fullmatch(first_row(folder))
 
 
 def _places(tree: Tree) -> list[Place]:
-    return find_places(tree, filter(holds_annotations, tree.holding(".txt")), ".txt")
+    folders = [f for f in tree.holding(".txt") if holds_annotations(f) and not dota.holds_labels(f)]
+    return find_places(tree, folders, ".txt")
 
 
 def labelled_images(tree: Tree) -> int:
@@ -41,16 +41,14 @@ def labelled_images(tree: Tree) -> int:
 
 def read(tree: Tree) -> Dataset:
     splits = read_pairs(_places(tree), _read_labels, Listing(tree))
-    for split in splits.values():
-        split.categories = {label + 1: label for label in range(len(CLASSES))}
-    return Dataset(tree.root, "visdrone", "visdrone", CLASSES, splits)
+    return Dataset(tree.root, NAME, "visdrone", CLASSES, splits).numbered_from(1)
 
 
 def _read_labels(file: Path, size: Size, problems: list[Problem]) -> Objects:
-    return read_rows(file, _parse_row, ROW, problems)
+    return read_rows(file, lambda line: parse_object(parse_numbers(line)), ROW, problems)
 
 
-def _parse_row(values: list[float]) -> tuple[float, ...]:
+def parse_object(values: list[float]) -> Row:
     if not 6 <= len(values) <= 8:
         raise ValueError(f"{len(values)} fields where 6 to 8 belong")
     x, y, width, height, score, category = values[:6]

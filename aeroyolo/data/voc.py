@@ -1,23 +1,29 @@
 """Pascal VOC: an XML file for each image, as VOC, DIOR, LabelImg and Roboflow lay them out."""
 
-from codecs import BOM_UTF8
-from functools import lru_cache, partial
+import math
+import re
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from lxml import etree
-
-from aeroyolo.data.dataset import Dataset, Problem
+from aeroyolo.data.dataset import Dataset
 from aeroyolo.data.listing import Listing
 from aeroyolo.data.pairs import Place, count_pairs, find_places, read_pairs
+from aeroyolo.data.problems import Problem
 from aeroyolo.data.rows import MAX_LABEL_BYTES, to_numbers
-from aeroyolo.data.samples import ClassNames, Objects
+from aeroyolo.data.samples import Box, ClassNames, Objects, Row, box_around, box_around_rotated
 from aeroyolo.data.tree import Tree
-from aeroyolo.files import require_file
+from aeroyolo.data.xml_files import Element, plain_tag, read_xml, stated_size
 from aeroyolo.ir.card import Size
 
+NAME = "voc"
 LAYOUT = "Pascal VOC: .xml files beside the images or in Annotations/"
-PARSER = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_blank_text=True)
+SHAPES = ("bndbox", "robndbox", "polygon")  # of several, an object's first here is used
+CORNER_X = re.compile(r"x(\d+|_\w+)")  # x1, or DIOR-R's x_left_top
+MOST_RADIANS = 2 * math.pi + 0.01
+NEEDED = (
+    "an object needs a <name>, and a <bndbox> with xmin, ymin, xmax and ymax, "
+    "a <robndbox> with cx, cy, w, h and angle, or a <polygon> with x1, y1 and so on"
+)
 
 
 def _places(tree: Tree) -> list[Place]:
@@ -31,64 +37,58 @@ def labelled_images(tree: Tree) -> int:
 def read(tree: Tree) -> Dataset:
     classes, listing = ClassNames(), Listing(tree).read_usual_files()
     splits = read_pairs(_places(tree), partial(_read_labels, classes), listing)
-    dataset = Dataset(tree.root, "voc", "coco", tuple(classes.names), splits)
-    dataset = dataset.with_classes(tuple(sorted(classes.names, key=str.casefold)))
-    for split in dataset.splits.values():
-        split.categories = {label + 1: label for label in range(len(dataset.classes))}
-    return dataset
+    return classes.sorted_in(Dataset(tree.root, NAME, "coco", (), splits))
 
 
 def _read_labels(classes: ClassNames, file: Path, size: Size, problems: list[Problem]) -> Objects:
-    objects, content = Objects(file), require_file(file, MAX_LABEL_BYTES).read_bytes()
-    content = content.removeprefix(BOM_UTF8)
-    text = content.lstrip()  # XML allows nothing before its declaration
-    skipped = content.count(b"\n", 0, len(content) - len(text))
-    if not text:
+    objects, document = Objects(file), read_xml(file, MAX_LABEL_BYTES, problems)
+    if document is None:
         return objects
-    try:
-        root = etree.fromstring(text, PARSER)
-    except etree.XMLSyntaxError as error:
-        problems.append(Problem(file, skipped + error.lineno, f"not XML: {error.msg}", "error"))
-        return objects
-    if _plain(root.tag) != "annotation":
+    root = document.root
+    if plain_tag(root.tag) != "annotation":
         problems.append(Problem(file, None, f"holds <{root.tag}>, not <annotation>", "error"))
     for element in root.iter("{*}object", "Object", "OBJECT", "{*}size"):
         try:
-            if _plain(element.tag) == "object":
-                objects.rows.append(_parse_object(element, classes))
-                objects.places.append(skipped + element.sourceline)
+            if plain_tag(element.tag) == "object":
+                objects.add(_parse_object(element, classes), document.line(element))
             elif element.getparent() is root:
-                objects.size = _parse_size(element)
+                objects.size = stated_size(_texts(element))
         except ValueError as error:
-            problems.append(Problem(file, skipped + element.sourceline, str(error), "error"))
+            problems.append(Problem(file, document.line(element), str(error), "error"))
     return objects
 
 
-@lru_cache(maxsize=256)
-def _plain(tag: object) -> str:
-    """Without a namespace, in lower case."""
-    return str(tag).rpartition("}")[2].lower()
+def _texts(element: Element) -> dict[str, str]:
+    return {plain_tag(child.tag): child.text for child in element if child.text}
 
 
-def _parse_size(element: Any) -> Size | None:
-    texts = {_plain(child.tag): (child.text or "").strip() for child in element}
-    width, height = (texts.get(tag, "").removesuffix(".0") for tag in ("width", "height"))
-    stated = width.isdecimal() and height.isdecimal() and int(width) and int(height)
-    return (int(width), int(height)) if stated else None  # many tools write 0 or nothing
+def _parse_object(element: Element, classes: ClassNames) -> Row:
+    children = {plain_tag(child.tag): child for child in element}
+    name = (children["name"].text or "").strip() if "name" in children else ""
+    flag = children["difficult"].text or "" if "difficult" in children else ""
+    for shape in SHAPES:
+        if name and shape in children and (box := _parse_box(_texts(children[shape]))):
+            return *box, classes.label(name), flag.strip().lower() in ("1", "true"), 0
+    raise ValueError(NEEDED)
 
 
-def _parse_object(element: Any, classes: ClassNames) -> tuple[float, ...]:
-    name, difficult = "", False
-    box: dict[str, str] = {}
-    for child in element:
-        if (tag := _plain(child.tag)) == "name":
-            name = (child.text or "").strip()
-        elif tag == "bndbox":
-            for corner in child:
-                box[_plain(corner.tag)] = corner.text
-        elif tag == "difficult":
-            difficult = (child.text or "").strip().lower() in ("1", "true")
-    corners = box.get("xmin"), box.get("ymin"), box.get("xmax"), box.get("ymax")
-    if not (name and all(corners)):
-        raise ValueError("an object needs a <name>, and a <bndbox> with xmin, ymin, xmax and ymax")
-    return *to_numbers(corners), classes.label(name), difficult, 0
+def _parse_box(texts: dict[str, str]) -> Box | None:
+    """None if a field is missing."""
+    try:
+        if "xmin" in texts:
+            corners = texts["xmin"], texts["ymin"], texts["xmax"], texts["ymax"]
+            x1, y1, x2, y2 = to_numbers(corners)
+            return x1, y1, x2, y2
+        if "cx" in texts:
+            return _around_rotated(*to_numbers([texts[k] for k in ("cx", "cy", "w", "h", "angle")]))
+        xs = list(filter(CORNER_X.fullmatch, texts))
+        ys = to_numbers([texts[f"y{x[1:]}"] for x in xs])
+        return box_around(to_numbers([texts[x] for x in xs]), ys) if xs else None
+    except KeyError:
+        return None
+
+
+def _around_rotated(x: float, y: float, width: float, height: float, angle: float) -> Box:
+    if abs(angle) > MOST_RADIANS:
+        raise ValueError(f"the angle {angle:g} looks like degrees, and a <robndbox> takes radians")
+    return box_around_rotated(x, y, width, height, angle)

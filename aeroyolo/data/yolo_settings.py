@@ -1,6 +1,7 @@
 """A YOLO dataset's class names and splits, from its data.yaml or its list of names."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from os.path import abspath
@@ -9,10 +10,10 @@ from typing import Any
 
 import yaml
 
-from aeroyolo.data.dataset import Problem
 from aeroyolo.data.listing import Listing
+from aeroyolo.data.problems import Problem
 from aeroyolo.data.rows import MAX_LIST_BYTES, read_lines, require_decoded
-from aeroyolo.data.tree import IMAGES, UNSPLIT, Tree, path_parts, split_named
+from aeroyolo.data.tree import IMAGES, UNSPLIT, Tree, folded, path_parts, split_named
 from aeroyolo.errors import UserError
 from aeroyolo.files import require_file
 from aeroyolo.ir.class_names import MAX_CLASSES, distinct_names
@@ -59,18 +60,17 @@ class Settings:
         )
         return next((_tidy(path) for path in paths if path.exists()), None)
 
-    def listing(self, tree: Tree) -> Listing:
-        listing = Listing(tree)
-        for split, entry in self.entries():
-            path = self._locate(entry, tree)
-            if path is None:
-                tree.notes.append(Problem(self.file, None, f"{split}: there is no {entry[:80]!r}"))
-            elif path.is_file():
-                listing.read(path, split)
-            else:
-                inside = (folder for folder in tree.folders if folder.path.is_relative_to(path))
-                listing.images[split] += (x for folder in inside for x in folder.files(IMAGES))
-        return listing if listing.images else listing.read_usual_files()
+    def locate(self, tree: Tree) -> list[tuple[str, str, Path | None]]:
+        """Each split with each of its paths, as written and as found."""
+        entries = [(split, entry, self._locate(entry, tree)) for split, entry in self.entries()]
+        # `/gone/north/images` and `/gone/south/images` cannot both be the `images` that is here.
+        spellings = defaultdict(set)
+        for _, entry, path in entries:
+            spellings[path].add(self.as_written(entry) or folded(path_parts(entry)))
+        return [
+            (split, entry, path if len(spellings[path]) == 1 or self.as_written(entry) else None)
+            for split, entry, path in entries
+        ]
 
     def _locate(self, entry: str, tree: Tree) -> Path | None:
         """A path that is not in the tree is another machine's: its longest ending here is used."""
@@ -79,11 +79,55 @@ class Settings:
             return tree.root / written.relative_to(root)
         parts = (*path_parts(str(self.values.get("path", ""))), *path_parts(entry))
         bases = [self.file.parent] * self.file.is_relative_to(tree.root) + [tree.root]
-        for start in range(len(parts) - (len(parts) > 1 and bool(split_named(parts[-2])))):
-            for base in bases:
-                if (path := base.joinpath(*parts[start:])).exists():
-                    return path
+        # `valid/images` must not become `images`, which holds more.
+        names = {part for folder in tree.folders for part in folded(folder.parts)}
+        keeps_two = len(parts) > 1 and (split_named(parts[-2]) or folded(parts)[-2] in names)
+        for start in range(len(parts) - bool(keeps_two)):
+            if found := _paths_ending(parts[start:], bases, tree):
+                return found[0] if len(found) == 1 else None
         return None if path_parts(entry) else bases[0]
+
+
+def _paths_ending(ending: tuple[str, ...], bases: list[Path], tree: Tree) -> list[Path]:
+    """Below a base as it is spelt, else there in any letter case, else anywhere in the tree."""
+    if exact := [path for base in bases if (path := base.joinpath(*ending)).exists()]:
+        return exact[:1]
+    key = folded(ending)
+    paths = {x for folder in tree.holding(IMAGES) for x in (folder.path, *folder.path.parents)}
+    if key[-1].endswith(".txt"):
+        paths = {file for folder in tree.holding(".txt") for file in folder.files(".txt")}
+    found = [
+        path
+        for path in paths
+        if path.is_relative_to(tree.root)
+        and folded(path.relative_to(tree.root).parts[-len(key) :]) == key
+    ]
+    for base in bases:
+        if below := [path for path in found if path.parents[len(key) - 1] == base]:
+            return below
+    return found if len(key) > 1 or split_named(key[0]) else []
+
+
+def list_splits(settings: list[Settings], tree: Tree) -> Listing:
+    listing = Listing(tree)
+    for own in settings:
+        for split, entry, path in own.locate(tree):
+            if path is None:
+                cause = f"{split}: there is no {entry[-160:]!r}"
+                if own.as_written(entry):
+                    cause += " in this folder; give this file as the dataset to follow its paths"
+                listing.miss(split, own.file, cause)
+            elif path.is_file():
+                listing.read(path, split)
+            elif images := _images_below(path, tree):
+                listing.images[split] += images
+            else:
+                listing.miss(split, own.file, f"{split}: {entry[-160:]!r} holds no image")
+    return listing if listing.images else listing.read_usual_files()
+
+
+def _images_below(top: Path, tree: Tree) -> list[Path]:
+    return [x for f in tree.folders if f.path.is_relative_to(top) for x in f.files(IMAGES)]
 
 
 def _tidy(path: Path) -> Path:
@@ -116,7 +160,8 @@ def _read(file: Path, is_guess: bool = False) -> Settings:
 def roots_of(file: Path) -> list[Path]:
     """The folders that hold the images which the file names, with their labels."""
     settings, folders = _read(file), set()
-    for path in filter(None, (settings.as_written(entry) for _, entry in settings.entries())):
+    written = [(split, settings.as_written(entry)) for split, entry in settings.entries()]
+    for path in (path for _, path in written if path):
         lines = read_lines(path, MAX_LIST_BYTES) if path.is_file() else None
         listed = {(path.parent / x).parent for _, x in lines} if lines else {path}
         folders |= {_tidy(folder) for folder in listed if folder.is_dir()}
@@ -125,27 +170,60 @@ def roots_of(file: Path) -> list[Path]:
         next((x.parent for x in (folder, *folder.parents) if x.name.lower() == "images"), folder)
         for folder in folders
     ]
-    return roots or [file.parent]
+    own = _tidy(file.parent)
+    is_whole = all(path or split == "test" for split, path in written)
+    if roots and (is_whole or not all(root.is_relative_to(own) for root in roots)):
+        return roots
+    return [file.parent]  # where a path that is spelt otherwise may yet be found
 
 
-def find_settings(tree: Tree) -> Settings:
-    """From the highest YAML file that describes a dataset, with data.yaml before others."""
+def find_settings(tree: Tree) -> list[Settings]:
+    """The file that describes the dataset, then those of other datasets beside its folder."""
     if tree.chosen:
-        return _read(tree.chosen)
+        return [_read(tree.chosen)]
+    ranked = _ranked(tree)
+    if not ranked:
+        above = _tidy(tree.root).parent / "data.yaml"
+        if tree.folders[0].split != UNSPLIT and above.is_file():  # one split of an export
+            return [Settings(above, {"names": list(_read(above).names())})]
+        return []
+    best, is_stale = ranked[0]
+    by_folder: dict[Path, Settings] = {}
+    if not (is_stale and _is_guess(best.file) and listed_names(tree) not in ((), best.names())):
+        for own, stale in ranked:
+            if len(own.file.parts) == len(best.file.parts) and stale == is_stale:
+                by_folder.setdefault(own.file.parent, own)
+    used = list(by_folder.values())
+    for own, stale in ranked:
+        if own not in used:
+            why = "as its paths do not exist" if stale else "as another describes the dataset"
+            instead = f"; {best.file} is used" * bool(used)
+            tree.choices.append(Problem(own.file, None, f"is passed over, {why}{instead}"))
+    _require_agreement({own.file: own.names() for own in used})
+    return used
+
+
+def describing_file(tree: Tree) -> Path | None:
+    """A settings file that is not for some other place."""
+    try:
+        return next((own.file for own, is_stale in _ranked(tree) if not is_stale), None)
+    except UserError:  # it is reported if the labels are YOLO's
+        return None
+
+
+def _ranked(tree: Tree) -> list[tuple[Settings, bool]]:
+    """The YAML files that describe a dataset, each with whether none of its paths exists.
+
+    Those come last. Otherwise the highest leads, then the most whole, then data.yaml.
+    """
     files = [file for folder in tree.folders for kind in SUFFIXES for file in folder.files(kind)]
-    files.sort(key=lambda file: (len(file.parts), _is_guess(file)))
-    found = [_read(file, _is_guess(file)) for file in files if _describes_dataset(file)]
-    if found:
-        own = found[0].file
-        peers = (
-            x for x in found if len(x.file.parts) == len(own.parts) and x.file.parent != own.parent
-        )
-        _require_agreement({x.file: x.names() for x in (found[0], *peers)})
-        return found[0]
-    above = _tidy(tree.root).parent / "data.yaml"
-    if tree.folders[0].split != UNSPLIT and above.is_file():  # one split of an export
-        return Settings(above, {"names": list(_read(above).names())})
-    return Settings(tree.root, {})
+    ranks = []
+    for own in (_read(file, _is_guess(file)) for file in files if _describes_dataset(file)):
+        found = [path is not None for split, _, path in own.locate(tree) if split != "test"]
+        is_stale = bool(found) and not any(found)
+        faults = not all(found), "names" not in own.values, _is_guess(own.file), not found
+        ranks.append((own, (is_stale, len(own.file.parts), *faults)))
+    return [(own, rank[0]) for own, rank in sorted(ranks, key=lambda pair: pair[1])]
 
 
 def _is_guess(file: Path) -> bool:
@@ -172,7 +250,7 @@ def listed_names(tree: Tree) -> tuple[str, ...]:
     for file, names in lists.items():
         require_decoded(names, file)
         if not names:
-            tree.notes.append(Problem(file, None, "names no class"))
+            tree.note(file, "names no class")
     return _require_agreement(lists)
 
 

@@ -120,7 +120,7 @@ def test_boxes_lie_on_their_objects_in_a_rotated_photo(orientation, labelled, tm
 def test_labels_for_another_size_are_not_guessed_at(tmp_path):
     write_image(LAYOUTS["voc roboflow"](tmp_path) / "train" / "a.JPG", (100, 50))
     assert list(objects_of(scan_dataset(tmp_path), "train")) == ["b"]
-    assert "is 100x50 and its labels are for 200x100" in problems_of(tmp_path)[0][2]
+    assert "is 100x50 and its labels are for 200x100" in problems_of(tmp_path)[-1][2]
 
 
 def flight(root, names):
