@@ -8,7 +8,7 @@ import numpy as np
 
 from aeroyolo import defaults
 from aeroyolo.errors import UserError
-from aeroyolo.ir.card import BOX_FIELDS, ModelCard, SizeLike
+from aeroyolo.ir.card import ModelCard, SizeLike
 from aeroyolo.ir.class_names import is_unnamed, match_classes
 from aeroyolo.ir.graph import Graph, Layer
 from aeroyolo.model.checkpoint import Checkpoint
@@ -86,16 +86,16 @@ def _refitted(
 ) -> tuple[Graph, ModelCard]:
     """The source's network with heads for these classes, and with SiLU replaced if asked."""
     wanted = parse_activation(activation or "silu")
-    if activation and wanted == "silu" and not source.graph.has_silu:
+    if activation and wanted == "silu" and not source.graph.non_relu_activations:
         raise UserError("A ReLU checkpoint cannot become SiLU. Name its network, with --weights.")
-
-    def refit(head: Layer) -> Layer:
-        anchors = head.channels // (BOX_FIELDS + len(source.card.classes))
-        return replace(head, channels=anchors * (BOX_FIELDS + len(classes)))
 
     graph = source.graph.with_relu() if wanted == "relu" else source.graph
     card = source.card.model_copy(update={"classes": tuple(classes)})
-    return Graph(tuple(refit(x) if x.op == "head" else x for x in graph)), card
+    channels = {
+        s: card.layout.channels(len(x)) for s, x in zip(card.strides, card.anchors, strict=True)
+    }
+    layers = (replace(x, channels=channels[x.output_stride]) if x.is_head else x for x in graph)
+    return Graph(tuple(layers)), card
 
 
 def take_over(start: Start, source: Checkpoint) -> Start:
@@ -113,7 +113,7 @@ def take_over(start: Start, source: Checkpoint) -> Start:
     def form(owner: Graph, layer: Layer) -> tuple[object, ...]:
         return owner.weight_shape(layer), layer.output_stride, layer.dilation
 
-    hidden = [layer for layer in graph if layer.op == "conv"]
+    hidden = [layer for layer in graph if layer.is_hidden_conv]
     for offset in (0, shift, -1, 1):
         for layer in (layer for layer in hidden if layer.name not in twins):
             twin = offered.get(_moved(layer.name, offset))
@@ -133,8 +133,7 @@ def take_over(start: Start, source: Checkpoint) -> Start:
         own = source.card.anchors[source.card.strides.index(head.output_stride)]
         if len(own) == len(anchors[index]):
             anchors[index], twins[head.name] = own, twin
-            fields = [*range(BOX_FIELDS), *(BOX_FIELDS + label for label in labels)]
-            rows = np.arange(twin.channels).reshape(len(own), -1)[:, fields].ravel()
+            rows = source.card.layout.channels_for(labels, len(own))
             names = [f"{head.name}.{part}" for part in head.parts]
             tensors |= {name: source.tensors[name][rows] for name in names}
     update = {"classes": classes, "anchors": tuple(anchors), "held_out": source.card.held_out}

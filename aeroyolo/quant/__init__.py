@@ -1,1 +1,1 @@
-"""INT8 calibration and quantisation-aware training in Brevitas."""
+"""INT8 by post-training quantisation (PTQ), and quantisation-aware training (QAT) in Brevitas."""

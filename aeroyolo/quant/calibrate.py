@@ -1,4 +1,4 @@
-"""Activation scales of least squared error."""
+"""Post-training quantisation (PTQ) of the activations: scales of least squared error."""
 
 from collections.abc import Iterable, Sequence
 

@@ -15,7 +15,7 @@ from aeroyolo.ir.graph import Layer
 from aeroyolo.ir.integer_graph import weight_limit
 from aeroyolo.model.checkpoint import Checkpoint
 from aeroyolo.model.network import Network, activate, folded_conv
-from aeroyolo.quant.rounding import Levels, RoundActivation, RoundWeight
+from aeroyolo.quant.straight_through import Levels, RoundActivation, RoundWeight
 
 SIGNED_THRESHOLD = 128  # Brevitas divides a signed quantiser's range by this to get its scale
 
@@ -24,7 +24,7 @@ class QuantNetwork(Network):
     """Batch norm is folded first, so training sees the weights that will be rounded.
 
     Every scale is fixed. Activations are signed INT8, which after a ReLU leaves 0..127. In eval
-    mode Brevitas's own code runs; in training mode `rounding` applies the same quantisers faster.
+    mode Brevitas's own code runs; in training mode `straight_through` applies the same, faster.
     """
 
     def __init__(self, checkpoint: Checkpoint) -> None:
@@ -54,9 +54,9 @@ class QuantNetwork(Network):
             output = self.operate(layer, inputs)
         if not layer.requantises:
             return output
-        if layer.op == "input":
+        if layer.is_input:
             output = output.clone()  # the caller's
-        elif layer.activation != "relu":  # a ReLU is a lower limit of 0
+        elif not layer.activation_rule.is_clamp:  # which the levels' limits apply
             output = activate(layer, output)
         return RoundActivation.apply(output, *self._activation_levels[layer.name])
 
@@ -72,7 +72,7 @@ class QuantNetwork(Network):
         found, example = {}, next(self.parameters()).new_zeros(1)
         for name, quantiser in self.quantisers.items():
             levels = Levels.of(quantiser.act_quant, example)
-            if self.graph[name].activation == "relu":
+            if self.graph[name].activation_rule.never_negative:
                 levels = replace(levels, least=0)
             low, high = ((levels.scale * end).item() for end in (levels.least, levels.greatest))
             found[name] = levels, (low, high)

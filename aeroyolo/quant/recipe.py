@@ -1,4 +1,4 @@
-"""From a float checkpoint to an INT8 one: calibration, then QAT that imitates the float network."""
+"""From a float checkpoint to an INT8 one: PTQ, then QAT that imitates the float network."""
 
 from collections.abc import Mapping
 from dataclasses import replace

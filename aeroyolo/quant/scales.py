@@ -5,7 +5,7 @@ from aeroyolo.ir.graph import Graph
 
 def tied_groups(graph: Graph) -> list[list[str]]:
     """Every tensor but the heads, in groups whose members have the same scale."""
-    group_of = {layer.name: [layer.name] for layer in graph if layer.op != "head"}
+    group_of = {layer.name: [layer.name] for layer in graph if not layer.is_head}
     for layer in graph:
         merged = sorted({member for name in layer.tied_tensors for member in group_of[name]})
         group_of.update(dict.fromkeys(merged, merged))

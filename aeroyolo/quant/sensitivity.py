@@ -11,7 +11,7 @@ from aeroyolo.ir.integer_graph import weight_limit
 from aeroyolo.model.checkpoint import Checkpoint
 from aeroyolo.model.network import Network, best_device, folded_network, to_input
 from aeroyolo.progress import track
-from aeroyolo.quant.rounding import Levels
+from aeroyolo.quant.straight_through import Levels
 from aeroyolo.quant.weights import weight_scales
 from aeroyolo.train.allocator import keep_freed_memory
 from aeroyolo.train.distil import distillation_loss

@@ -9,7 +9,6 @@ import numpy as np
 
 from aeroyolo.data.dataset import Sample
 from aeroyolo.ir.card import Size
-from aeroyolo.runtime.images import read_image
 from aeroyolo.runtime.letterbox import PAD_VALUE, fitted_size, resize
 
 IGNORED = -1
@@ -50,7 +49,7 @@ class Picture:
         size = fitted_size(sample.size, frame)
         corners = np.concatenate([sample.boxes, sample.ignored]).reshape(-1, 2, 2)
         labels = np.pad(sample.labels, (0, len(sample.ignored)), constant_values=IGNORED)
-        pixels = resize(read_image(sample.path), size)
+        pixels = resize(sample.read(), size)
         return cls(
             pixels,
             corners * np.divide(size, sample.size),

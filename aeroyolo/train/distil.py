@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from aeroyolo.ir.card import BOX_FIELDS, OBJECTNESS, ModelCard
+from aeroyolo.ir.card import ModelCard
 from aeroyolo.train import cuda_graphs
 
 LEAST_OBJECTNESS = 0.005  # below this a cell's box and class reach no result
@@ -17,20 +17,20 @@ def distillation_loss(
     student: Sequence[Tensor], teacher: Sequence[Tensor], card: ModelCard
 ) -> dict[str, Tensor]:
     """Zero when the heads are equal. Boxes and classes count as much as the teacher believes."""
-    fields = BOX_FIELDS + len(card.classes)
+    layout = card.layout
     ours, theirs = (
-        torch.cat([h.permute(0, 2, 3, 1).reshape(-1, fields) for h in heads]).float()
+        torch.cat([h.permute(0, 2, 3, 1).reshape(-1, layout.fields) for h in heads]).float()
         for heads in (student, teacher)
     )
-    belief = theirs[:, OBJECTNESS].sigmoid()
+    belief = theirs[:, layout.OBJECTNESS].sigmoid()
     total = belief.sum().clamp(min=1.0)
-    objectness = _divergence(ours[:, OBJECTNESS], theirs[:, OBJECTNESS]).sum()
+    objectness = _divergence(ours[:, layout.OBJECTNESS], theirs[:, layout.OBJECTNESS]).sum()
     belief = belief * (belief > LEAST_OBJECTNESS)
     if not cuda_graphs.can_capture(belief.device):  # where shapes may vary, skip the rest
         likely = belief.nonzero()[:, 0]
         ours, theirs, belief = ours.index_select(0, likely), theirs[likely], belief[likely]
-    boxes = (ours[:, :4].sigmoid() - theirs[:, :4].sigmoid()).square().sum(1)
-    classes = _divergence(ours[:, BOX_FIELDS:], theirs[:, BOX_FIELDS:]).sum(1)
+    boxes = (ours[:, layout.BOX].sigmoid() - theirs[:, layout.BOX].sigmoid()).square().sum(1)
+    classes = _divergence(ours[:, layout.CLASSES], theirs[:, layout.CLASSES]).sum(1)
     return {
         "box": BOX_GAIN * (belief @ boxes) / total,
         "objectness": objectness / total,

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 from torch.nn.functional import linear
 
-from aeroyolo.ir.card import BOX_FIELDS, OBJECTNESS, ModelCard
+from aeroyolo.ir.card import ModelCard
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def match(
     features: Sequence[Tensor], heads: Sequence[Any], targets: Mapping[str, Tensor], card: ModelCard
 ) -> Matching:
     """`heads` are the 1x1 convolutions that read `features`. `targets` are an `Assigner`'s."""
-    fields = BOX_FIELDS + len(card.classes)
+    layout = card.layout
     objectness: list[Tensor] = []
     rows, counted, indices = [], [], []
     for number, (x, head) in enumerate(zip(features, heads, strict=True)):
@@ -51,25 +51,26 @@ def match(
         counted.append(targets[f"counted{number}"].view(-1, 1).expand(-1, anchors).flatten())
         cells = x.permute(0, 2, 3, 1).flatten(0, 2)
         weight = head.weight.permute(0, 2, 3, 1).flatten(1)
-        dense = linear(cells, weight[OBJECTNESS::fields].to(cells.dtype))
-        objectness.append((dense.float() + head.bias[OBJECTNESS::fields]).flatten())
+        dense = linear(cells, weight[layout.objectness_channels].to(cells.dtype))
+        objectness.append((dense.float() + head.bias[layout.objectness_channels]).flatten())
         logits = linear(cells.index_select(0, index // anchors).float(), weight, head.bias)
         own = torch.arange(len(index), device=index.device) * anchors + index % anchors
-        rows.append(logits.view(-1, fields).index_select(0, own))
+        rows.append(logits.view(-1, layout.fields).index_select(0, own))
 
     def joined(name: str) -> Tensor:
         return torch.cat([targets[f"{name}{number}"] for number in range(len(heads))])
 
     matched, index, weights = torch.cat(rows), torch.cat(indices), joined("weights")
-    offset, growth = (2 * matched[:, :4].sigmoid()).split(2, dim=1)
-    class_logits = matched[:, BOX_FIELDS:]
+    centres = layout.centre(matched[:, layout.CENTRE].sigmoid())
+    sizes = layout.size(matched[:, layout.SIZE].sigmoid(), joined("anchors"))
+    class_logits = matched[:, layout.CLASSES]
     classes = torch.zeros_like(class_logits).scatter_(1, joined("labels")[:, None], 1.0)
     return Matching(
         torch.cat(objectness),
         torch.cat(counted).float().scatter_reduce_(0, index, weights, "amax"),
         index,
         weights,
-        torch.cat([offset - 0.5, growth.square() * joined("anchors")], dim=1),
+        torch.cat([centres, sizes], dim=1),
         joined("boxes"),
         cross_entropy(class_logits, classes, reduction="none").sum(1),
         len(features[0]),

@@ -48,7 +48,7 @@ def method(network: Network, start: Start, samples: Sequence[Sample], run: Run) 
         for part, parameter in network.convs[layer.name].named_parameters():
             if not parameter.requires_grad:
                 continue
-            if part == "weight" and layer.op == "conv" and not layer.depthwise:
+            if part == "weight" and layer.is_hidden_conv and not layer.depthwise:
                 rate = RATE * (DEEP_SHARE if is_deep else 1.0)
                 for_muon[share * rate, parameter.shape, is_deep].append(parameter)
             else:

@@ -83,12 +83,11 @@ def train_float(start: Start, dataset: Dataset, recipe_name: str, run: Run) -> C
 
 def _head_inputs(network: Network, images: Tensor, autocast: torch.autocast) -> list[Tensor]:
     """Only the convolutions are cast, as autocast would widen an upsample to float32."""
-    heads = {head.name for head in network.graph.heads}
 
     def apply(layer: Layer, inputs: Sequence[Tensor]) -> Tensor:
-        if layer.name in heads:
+        if layer.is_head:
             return inputs[0]
-        run = autocast(network.run_layer) if layer.name in network.convs else network.run_layer
+        run = autocast(network.run_layer) if layer.has_weights else network.run_layer
         return run(layer, inputs)
 
     return network.graph.run(images, apply)

@@ -30,7 +30,7 @@ class Teacher:
         def both(layer: Layer, inputs: Sequence[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
             ours = student.operate(layer, [x for x, _ in inputs])
             theirs = self.network.operate(layer, [x for _, x in inputs])
-            if layer.op == "head":
+            if layer.is_head:
                 head_inputs.append(inputs[0][0])
             elif layer.name.endswith(BLOCK_ENDS):
                 spread = theirs[..., ::2, ::2].float().var(correction=0) + 1e-6

@@ -26,7 +26,7 @@ def with_measured_norms(start: Start, frames: Iterable[np.ndarray]) -> Start:
 
     def observe(layer: Layer, inputs: Sequence[Tensor]) -> Tensor:
         output = network.operate(layer, inputs)
-        if layer.op == "conv" and layer.norm:
+        if layer.is_hidden_conv and layer.norm:
             moments[layer.name].append(torch.stack(torch.var_mean(output, (0, 2, 3))).cpu().numpy())
         return activate(layer, output)
 

@@ -6,11 +6,12 @@ import cv2
 import numpy as np
 import pytest
 
+from aeroyolo.data.dataset import Sample
 from aeroyolo.data.formats import open_dataset
 from aeroyolo.errors import UserError
 from aeroyolo.model.networks import build_network
 from aeroyolo.runtime.images import encode_jpeg, read_image
-from aeroyolo.train import batches, crops
+from aeroyolo.train import crops
 from aeroyolo.train.assign import Assigner
 from aeroyolo.train.crops import CropSampler
 from aeroyolo.train.loader import load_batches
@@ -77,8 +78,8 @@ def test_rare_classes_are_drawn_more_often_than_they_occur(tmp_path):
 
 
 def test_a_dataset_beyond_the_cache_is_all_used_and_seldom_decoded(scenes, monkeypatch):
-    samples, decoded, read = open_dataset(scenes).split("train"), [], batches.read_image
-    monkeypatch.setattr(batches, "read_image", lambda path: decoded.append(path) or read(path))
+    samples, decoded, read = open_dataset(scenes).split("train"), [], Sample.read
+    monkeypatch.setattr(Sample, "read", lambda own: decoded.append(own.path) or read(own))
     cap = 3 * 200 * 160 * len(samples) / 3.5
     sampler = CropSampler(samples, CARD, seed=0, cache_gb=cap / 1e9)
     count = 4 * math.ceil(sampler.batches_per_epoch / 4)

@@ -1,4 +1,4 @@
-"""Brevitas's quantisers as a few in-place passes, for training.
+"""Brevitas's quantisers as a few in-place passes, with straight-through gradients, for QAT.
 
 Brevitas builds each result from a dozen new tensors, and keeps several for the gradient. With
 fixed scales the same values, bit for bit, take four passes forward and one back.
