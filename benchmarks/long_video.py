@@ -14,13 +14,14 @@ import sys
 import tempfile
 import time
 from collections import deque
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
 from aeroyolo.ir.card import parse_size
 from aeroyolo.runtime.images import read_image
-from aeroyolo.runtime.outputs.drawings import video_file
+from aeroyolo.runtime.outputs.video_file import VideoFile
 
 FPS = 30
 MOST_GROWTH_MB = 20  # an MP4 file's index has an entry for each frame, read or written
@@ -29,10 +30,10 @@ MOST_GROWTH_MB = 20  # an MP4 file's index has an entry for each frame, read or 
 def write_pan(path, image, size, frames):
     (width, height), top = size, (len(image) - size[1]) // 2
     room = image.shape[1] - width
-    with video_file(path, size, FPS) as add:
+    with closing(VideoFile(path, size, FPS)) as video:
         for frame in range(frames):
             left = abs(frame % (2 * room) - room)
-            add(image[top : top + height, left : left + width])
+            video.add(image[top : top + height, left : left + width])
 
 
 def resident_mb(process):

@@ -18,7 +18,7 @@ from aeroyolo.metrics.coco import score
 from aeroyolo.metrics.protocols import find_protocol
 from aeroyolo.runtime.images import read_image, read_pixels
 from aeroyolo.runtime.letterbox import letterbox
-from aeroyolo.runtime.sources import Picture
+from aeroyolo.runtime.picture import Picture
 from aeroyolo.runtime.views import make_views
 
 ROUNDS = 3

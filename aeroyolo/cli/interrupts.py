@@ -1,4 +1,4 @@
-"""Ctrl-C that is never lost."""
+"""Ctrl-C that is never lost, and other requests to stop that end a command as cleanly."""
 
 import os
 import signal
@@ -11,17 +11,22 @@ from types import FrameType
 
 RETRY_SECONDS = 0.05
 REPEAT_SECONDS = 1.0  # `timeout` signals twice, and the second would break off the closing of files
+# Ctrl-C, a service manager's stop and a closed terminal.
+STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @contextmanager
 def interruptible() -> Iterator[None]:
     """Holds Ctrl-C back until an import ends, as Brevitas loads for seconds in a bare `except`."""
-    deaf_until = 0.0
+    deaf_until, process = 0.0, os.getpid()
 
     def interrupt(number: int, frame: FrameType | None) -> None:
         nonlocal deaf_until
         files = (own.f_code.co_filename for own, _ in traceback.walk_stack(frame))
-        if "<frozen importlib._bootstrap>" in files:
+        if os.getpid() != process and number != signal.SIGINT:  # a forked worker owns no files
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+        elif "<frozen importlib._bootstrap>" in files:
             threading.Timer(RETRY_SECONDS, os.kill, (os.getpid(), number)).start()
         elif time.monotonic() >= deaf_until:
             deaf_until = time.monotonic() + REPEAT_SECONDS
@@ -29,7 +34,8 @@ def interruptible() -> Iterator[None]:
 
     is_main = threading.current_thread() is threading.main_thread()
     with ExitStack() as restore:
-        for number in (signal.SIGINT, signal.SIGTERM) if is_main else ():
-            if signal.getsignal(number) is signal.default_int_handler:
+        for number in STOPS if is_main else ():
+            # Not one that `nohup` ignores, or that a host program handles.
+            if signal.getsignal(number) in (signal.default_int_handler, signal.SIG_DFL):
                 restore.callback(signal.signal, number, signal.signal(number, interrupt))
         yield

@@ -1,4 +1,3 @@
-import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -31,11 +30,11 @@ def command(
     """Detect objects."""
     from aeroyolo.runtime.outputs.printing import JsonPrinter, TablePrinter  # keeps --help quick
 
-    # A service manager's stop must close the files as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     running = {"conf": conf, "iou": iou, "size": size, "backend": backend, "bands": bands}
     limits = {"tiles": tiles, "zoom": zoom, "frames": frames}
     printer = (JsonPrinter if json else TablePrinter)(sys.stdout)
     saving = {"out": out, "save": save, "into": printer}
     # The printer shows the result as it comes, so nothing is left to show at the end.
-    run("predict", False, lambda _: (), model, source, **running, **limits, **saving)
+    result = run("predict", False, lambda _: (), model, source, **running, **limits, **saving)
+    if not result["complete"]:  # a stream dropped, and a service manager should start it again
+        sys.exit(1)

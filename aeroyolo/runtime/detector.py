@@ -12,16 +12,18 @@ from aeroyolo import defaults
 from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike
 from aeroyolo.ir.card import SizeLike
+from aeroyolo.runtime.addresses import refuse_address
 from aeroyolo.runtime.bands import BandsLike, parse_bands
 from aeroyolo.runtime.cores import count_decoders, opencv_threads
 from aeroyolo.runtime.decode import Detections
 from aeroyolo.runtime.images import as_pixels
 from aeroyolo.runtime.letterbox import Letterbox, letterbox
 from aeroyolo.runtime.nms import suppress, suppress_each_class
+from aeroyolo.runtime.picture import Picture
 from aeroyolo.runtime.prediction import Prediction
 from aeroyolo.runtime.prefetch import parallel_map, until_failure
 from aeroyolo.runtime.runner import RunOptions, open_runner
-from aeroyolo.runtime.sources import Picture, Source, SourceLike
+from aeroyolo.runtime.sources import Source, SourceLike
 from aeroyolo.runtime.tile_merging import VIEW_CONF, merge
 from aeroyolo.runtime.tiles import Tiling
 from aeroyolo.runtime.views import Views, make_views
@@ -52,12 +54,13 @@ class Detector:
                 raise UserError(f"{name} is a fraction from 0 to 1, not {value}.")
         if max_detections is not None and max_detections < 1:
             raise UserError(f"max_detections must be 1 or more, not {max_detections}.")
+        refuse_address(model)
         chosen_bands = parse_bands(bands)
         self.tiling = Tiling() if tiles is True else tiles or None
         self._least_conf = min(conf, VIEW_CONF) if self.tiling else conf
         self.runner = open_runner(model, RunOptions(size, threads, self._least_conf), backend)
         self.card = self.runner.card
-        self.bands = chosen_bands or getattr(self.card, "bands", None)
+        self.bands = chosen_bands or self.card.bands
         self.conf, self.iou = conf, iou
         self.max_detections, self.multi_label = max_detections, multi_label
         self.limit_per_class = limit_per_class

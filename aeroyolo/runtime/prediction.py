@@ -8,8 +8,7 @@ import numpy as np
 
 from aeroyolo.ir.card import Size
 from aeroyolo.runtime.decode import Detections
-from aeroyolo.runtime.sources import Picture
-from aeroyolo.runtime.video import Video
+from aeroyolo.runtime.picture import Picture, Video
 
 
 @dataclass

@@ -1,60 +1,44 @@
 """Anything that holds images, as one sequence of pictures."""
 
 import os
+from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike
-from aeroyolo.ir.card import Size
 from aeroyolo.progress import say
 from aeroyolo.runtime.addresses import Address, as_address, public_name
-from aeroyolo.runtime.bands import Bands
-from aeroyolo.runtime.images import (
-    IMAGE_SUFFIXES,
-    Pixels,
-    as_pixels,
-    choose_bands,
-    list_files,
-    read_pixels,
-)
-from aeroyolo.runtime.video import VIDEO_SUFFIXES, Video, read_video, video_name
+from aeroyolo.runtime.images import IMAGE_SUFFIXES, list_files
+from aeroyolo.runtime.picture import Picture
 
+VIDEO_SUFFIXES = {
+    *(".avi", ".flv", ".h264", ".h265", ".m2ts", ".m4v", ".mjpeg", ".mkv", ".mov", ".mp4"),
+    *(".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv"),
+}
+# What `predict` itself leaves in a folder.
 DRAWN_MARK = ".boxes"  # between a source's whole name and the suffix of its drawn copy
+JSON_NAME, CSV_NAME = "detections.json", "detections.csv"
+MOST_KINDS_SHOWN = 10
 
 SourceLike = PathLike | int | np.ndarray | Iterable[PathLike | np.ndarray]
 
 
-@dataclass(frozen=True)
-class Picture:
-    """An image or a video's frame. A file is read only when its pixels are asked for."""
-
-    name: str
-    content: Path | np.ndarray  # a video's frame is grey or BGR
-    frame: int = 0
-    seconds: float = 0.0
-    video: Video | None = None
-    is_first: bool = True  # of its video, whose frame 0 may have been dropped
-    may_skip: bool = False
-    bands: Bands | None = None
-
-    def pixels(self, frame: Size | None = None) -> Pixels:
-        if isinstance(self.content, Path):
-            return read_pixels(self.content, frame, self.bands)
-        if self.video:
-            return choose_bands(self.content, self.bands, self.name, is_bgr=True)
-        return as_pixels(self.content, self.bands)
+class SourceProblem(TypedDict):
+    file: str
+    cause: str
 
 
 class Source:
     """A bad file is an error if it was named, and one of the `problems` if a folder holds it."""
 
     def __init__(self, source: SourceLike) -> None:
-        self.problems: list[dict[str, str]] = []
+        self.problems: list[SourceProblem] = []
+        self.passed_over: list[str] = []  # what its folders hold besides images and videos
+        self.has_dropped = False  # a camera or a stream stopped sending
         self.address = as_address(source)
         self.files: list[Path] = []  # where they are known beforehand
         self._entries: Iterable[Picture] = ()  # a video is one entry
@@ -66,7 +50,7 @@ class Source:
             source = source if source.ndim == 4 else [source]
         elif not isinstance(source, Iterable):
             raise _not_a_source(source)
-        self._entries = _entries(source)
+        self._entries = self._find_entries(source)
         if isinstance(source, Sequence):
             self._entries = list(self._entries)
             self.files = [x.content for x in self._entries if isinstance(x.content, Path)]
@@ -98,10 +82,52 @@ class Source:
         say(f"Warning: {message}")
 
     def _video(self, source: Path | Address, threads: int) -> Generator[Picture, None, None]:
-        name = video_name(source)
-        with closing(read_video(source, threads, lambda text: self.report(name, text))) as frames:
-            for count, (bgr, number, seconds, video) in enumerate(frames):
-                yield Picture(name, bgr, number, seconds, video, count == 0)
+        from aeroyolo.runtime.video import StreamDropped, read_video  # PyAV is slow to load
+
+        name = str(source) if isinstance(source, Path) else public_name(source)
+        try:
+            yield from read_video(source, name, threads, lambda text: self.report(name, text))
+        except StreamDropped as drop:
+            self.has_dropped = True
+            self.report(name, str(drop))
+
+    def _find_entries(self, items: Iterable[PathLike | np.ndarray]) -> Iterator[Picture]:
+        for index, item in enumerate(items):
+            if isinstance(item, np.ndarray):
+                # A camera's iterator may fill the same buffer again while this one is in flight.
+                is_lasting = isinstance(items, Sequence | np.ndarray)
+                yield Picture(f"array {index}", item if is_lasting else item.copy())
+            elif isinstance(item, str | os.PathLike):
+                paths = source_files(item, IMAGE_SUFFIXES | VIDEO_SUFFIXES)
+                if in_folder := Path(item).is_dir():
+                    self._note_passed_over(Path(item), set(paths))
+                yield from (Picture(str(path), path, may_skip=in_folder) for path in paths)
+            else:
+                raise _not_a_source(item)
+
+    def _note_passed_over(self, folder: Path, taken: set[Path]) -> None:
+        others = sorted(
+            path
+            for path in folder.iterdir()
+            if not (path in taken or path.name.startswith(".") or _is_output(path))
+        )
+        self.passed_over += map(str, others)
+        kinds: dict[str, list[str]] = defaultdict(list)
+        for path in others:
+            kinds["folders" if path.is_dir() else path.suffix.lower()].append(path.name)
+        # One example of each kind, so that a thousand label files cannot hide one photograph.
+        listed = [
+            x[0] if len(x) == 1 else f"{x[0]} and {len(x) - 1:,} like it" for x in kinds.values()
+        ]
+        if listed:
+            shown = ", ".join(listed[:MOST_KINDS_SHOWN]) + ", ..." * (
+                len(listed) > MOST_KINDS_SHOWN
+            )
+            say(f"Passed over in {folder}, as not images or videos that can be read: {shown}.")
+
+
+def _is_output(path: Path) -> bool:
+    return path.stem.endswith(DRAWN_MARK) or path.name in (JSON_NAME, CSV_NAME)
 
 
 def is_video(path: Path) -> bool:
@@ -113,30 +139,16 @@ def source_files(source: PathLike, suffixes: set[str] = IMAGE_SUFFIXES) -> list[
     path = Path(source)
     if source == "":  # as from an unset variable, and Path would make it the current folder
         raise UserError("The source is empty. Give a file or a folder.")
+    if (address := as_address(source)) is not None:
+        raise UserError(f"{public_name(address)} is live, and a file or a folder is needed.")
     if path.is_file():
         return [path]
     if not path.is_dir():
-        if (address := as_address(source)) is not None:
-            raise UserError(f"{public_name(address)} is live, and a file or a folder is needed.")
         raise UserError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
-    paths = [p for p in list_files(path, suffixes) if not p.stem.endswith(DRAWN_MARK)]
+    paths = [p for p in list_files(path, suffixes) if not _is_output(p)]
     if not paths:
         raise UserError(f"{path} holds no images ({', '.join(sorted(suffixes))}).")
     return paths
-
-
-def _entries(items: Iterable[PathLike | np.ndarray]) -> Iterator[Picture]:
-    for index, item in enumerate(items):
-        if isinstance(item, np.ndarray):
-            # A camera's iterator may fill the same buffer again while this one is still in flight.
-            is_lasting = isinstance(items, Sequence | np.ndarray)
-            yield Picture(f"array {index}", item if is_lasting else item.copy())
-        elif isinstance(item, str | os.PathLike):
-            in_folder = Path(item).is_dir()
-            for path in source_files(item, IMAGE_SUFFIXES | VIDEO_SUFFIXES):
-                yield Picture(str(path), path, may_skip=in_folder)
-        else:
-            raise _not_a_source(item)
 
 
 def _not_a_source(value: object) -> UserError:

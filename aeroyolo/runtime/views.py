@@ -8,8 +8,8 @@ import numpy as np
 from aeroyolo.ir.card import Size
 from aeroyolo.runtime.decode import Detections
 from aeroyolo.runtime.letterbox import Letterbox
+from aeroyolo.runtime.picture import Picture
 from aeroyolo.runtime.prediction import Prediction
-from aeroyolo.runtime.sources import Picture
 from aeroyolo.runtime.tiles import Tiling
 
 

@@ -6,20 +6,22 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 from contextlib import closing
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from aeroyolo import api
+from aeroyolo.cli import app
 from aeroyolo.cli.interrupts import interruptible
 from aeroyolo.runtime.addresses import as_address, public_name
 from aeroyolo.runtime.prefetch import prefetch
-from aeroyolo.runtime.video import count_frames
 from tests.support import ROOT
-from tests.support.painted import use_painted, write_clip
+from tests.support.painted import count_frames, use_painted, write_clip
 from tests.support.streams import PASSWORD, USER, camera
 
 PAINTED_CLI = """
@@ -76,7 +78,8 @@ def test_a_stream_drops_stale_frames_and_counts_them(scheme, monkeypatch):
     assert result.name == address.replace(f"{USER}:{PASSWORD}@", "")
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_stopping_keeps_whole_outputs_with_no_password(stop, tmp_path):
     with camera("rtsp") as address:
         process = start(address, "--json", "-o", tmp_path, "--save", "drawn,json,csv,txt")
@@ -124,6 +127,7 @@ def test_a_live_source_is_closed_by_the_thread_that_reads_it():
     assert closers == [reader]
 
 
+@pytest.mark.slow
 def test_a_wrong_password_gives_one_line_without_it():
     with camera("rtsp", password="wr0ng") as address:
         output, messages = start(address, "--json").communicate()
@@ -139,11 +143,61 @@ def test_a_wrong_password_gives_one_line_without_it():
         ("rtsp://cam/user=me&password=pass&channel=1.sdp", "rtsp://cam"),
         ("rtsp://me:pa/ss@cam/a", "rtsp://..."),
         ("http://cam/video?pwd=pa@ss", "http://..."),
+        ("rtsp://me:pass", "rtsp://..."),
+        ("rtsp://me:pass%40cam/a", "rtsp://..."),
+        ("rtsp:///me:pass/a", "rtsp://"),
+        (" rtsp://me:pass@[::1]:554/a\n", "rtsp://[::1]:554/a"),
         (Path("rtsp://me:pass@cam/a"), "rtsp://cam/a"),
     ],
 )
 def test_names_hold_no_password(address, name):
     assert public_name(as_address(address)) == name
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "rtsp//me:{}@cam/a",
+        "rtsp:me:{}@cam/a",
+        "rtsp:\\\\me:{}@cam\\a",
+        "rtsp;//me:{}cam/a",
+        "'rtsp://me:{}@cam/a'",
+        "rstp://me:{}@cam/a",
+        "rstp://me:{}",
+        "me:{}@cam:554/a",
+        "me:/{}@cam",
+        "cam/video.cgi?user=me&key={}",
+        "cam/user=me_password={}",
+        "me:{}@" + "long" * 100,
+    ],
+    ids=lambda typed: typed[:30],
+)
+def test_a_malformed_address_is_refused_without_its_password(typed):
+    address = typed.format(PASSWORD)
+    for model, source in (("any", address), ("any", [address]), (address, [])):
+        with pytest.raises(api.UserError) as refusal:
+            api.predict(model, source)
+        assert PASSWORD not in "".join(traceback.format_exception(refusal.value))
+
+
+@pytest.mark.parametrize("scheme", ["rtsp", "http"])
+def test_a_stream_that_drops_is_not_complete(scheme, monkeypatch, tmp_path):
+    use_painted(monkeypatch)
+    with camera(scheme, frames=20) as address:
+        done = CliRunner().invoke(app, ["predict", "any", address, "--json", "-o", str(tmp_path)])
+        assert api.predict("any", address, frames=1)["complete"]
+    result = json.loads(done.stdout)
+    assert done.exit_code == 1 and not result["complete"]
+    assert "No more video" in result["problems"][0]["cause"]
+    assert count_frames(tmp_path / "stream.boxes.mp4") == result["images"]
+
+
+def test_a_signal_that_nohup_ignores_stays_ignored():
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    with interruptible():
+        during = signal.getsignal(signal.SIGHUP)
+    signal.signal(signal.SIGHUP, before)
+    assert during == signal.SIG_IGN
 
 
 def test_a_number_is_a_camera_unless_a_folder_has_that_name(monkeypatch, tmp_path):

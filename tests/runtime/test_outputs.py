@@ -2,10 +2,9 @@
 
 import contextlib
 import csv
-import io
 import json
 import os
-import signal
+import resource
 
 import numpy as np
 import pytest
@@ -14,9 +13,9 @@ from typer.testing import CliRunner
 
 from aeroyolo import api
 from aeroyolo.cli import app
-from aeroyolo.runtime.outputs.drawings import video_file
-from aeroyolo.runtime.video import count_frames
-from tests.support.painted import CLASSES, Painted, paint, use_painted, write_clip
+from aeroyolo.runtime.outputs.video_file import VideoFile
+from aeroyolo.runtime.outputs.writer import Writer
+from tests.support.painted import CLASSES, Painted, count_frames, paint, use_painted, write_clip
 
 BOX = [32, 24, 96, 72]
 ALL = "drawn,json,csv,txt"
@@ -26,7 +25,6 @@ ALL = "drawn,json,csv,txt"
 def folder(monkeypatch, tmp_path):
     use_painted(monkeypatch)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
     (tmp_path / "images").mkdir()
     for name in ("a.bmp", "a.png", "classes.png"):
         Image.fromarray(paint((128, 96), BOX)).save(tmp_path / "images" / name)
@@ -58,8 +56,8 @@ def test_each_format_holds_every_source(folder):
 
 @pytest.mark.parametrize("fps", [0.2, 30000 / 1001, 119.873, 999.999])
 def test_a_video_is_written_at_any_rate(folder, fps):
-    with video_file(folder / "a.mp4", (128, 96), fps) as add:
-        add(paint((128, 96)))
+    with contextlib.closing(VideoFile(folder / "a.mp4", (128, 96), fps)) as video:
+        video.add(paint((128, 96)))
     assert next(api.Detector("any").predict("a.mp4")).video.fps == pytest.approx(fps, rel=1e-3)
 
 
@@ -68,11 +66,11 @@ def test_a_strip_too_long_for_jpeg_is_drawn_smaller(folder):
     assert Image.open(folder / "out/array 0.boxes.jpg").size == (65_500, 14)
 
 
-def test_a_videos_name_that_would_crash_opencv_is_a_bad_file(folder):
-    write_clip(folder / "a.mp4").rename(os.fsdecode(b"images/\xff.mp4"))
-    with contextlib.redirect_stderr(io.StringIO()):
-        (problem,) = api.predict("any", "images")["problems"]
-    assert "UTF-8" in problem["cause"]
+def test_a_videos_name_need_not_be_utf_8(folder):
+    name = os.fsdecode(b"\xff.mp4")
+    write_clip(folder / name)
+    assert api.predict("any", name, out="out")["images"] == 10
+    assert count_frames(folder / "out" / f"{name}.boxes.mp4") == 10
 
 
 def test_a_formula_stays_text_in_csv(folder):
@@ -128,12 +126,70 @@ def test_an_error_keeps_what_came_before_it(folder):
     assert (len(result["detections"]), result["complete"]) == (1, False)
 
 
+@contextlib.contextmanager
+def room_for(size):
+    """No file can grow past so many bytes, which fails a write as a full disk does."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+@pytest.mark.parametrize("save", ["json", "csv", "drawn", ALL])
+def test_a_full_disk_keeps_the_finished_frames(folder, save):
+    write_clip(folder / "a.mp4", 50)
+    with room_for(4000), pytest.raises(OSError, match="out/[ad]"):
+        api.predict("any", "a.mp4", out="out", save=save)
+    files, counts = contents(folder / "out"), []
+    assert not any(name.startswith(".") for name in files)
+    if save in ("json", ALL):
+        result = json.loads(files["detections.json"])
+        assert not result["complete"] and len(result["detections"]) == result["images"]
+        counts.append(result["images"])
+    if save in ("csv", ALL):
+        assert files["detections.csv"].endswith(b"\r\n")
+        counts.append(files["detections.csv"].count(b"\n") - 1)
+    if save in ("drawn", ALL):
+        counts.append(count_frames(folder / "out/a.mp4.boxes.mp4"))
+    assert 2 <= min(counts) <= max(counts) <= min(counts) + 1 < 50
+
+
+def test_a_summary_too_long_for_the_disk_does_not_cost_the_detections(folder):
+    for number in range(300):
+        (folder / f"images/{number}.txt").touch()
+    with room_for(4000), pytest.raises(OSError, match=r"detections\.json"):
+        api.predict("any", "images", out="out", save="json")
+    result = json.loads((folder / "out/detections.json").read_text())
+    assert (len(result["detections"]), result["complete"]) == (3, False)
+
+
+@pytest.mark.parametrize("save", ["json", "drawn"])
+def test_a_disk_that_is_full_from_the_start_leaves_earlier_results(folder, save):
+    api.predict("any", write_clip(folder / "a.mp4"), out="out")
+    before = contents(folder / "out")
+    with room_for(10), pytest.raises(OSError):
+        api.predict("any", "a.mp4", out="out", save=save)
+    assert contents(folder / "out") == before
+
+
+def test_a_second_run_into_a_folder_in_use_is_refused(folder):
+    class Rival(Writer):
+        def add(self, result, rows):
+            api.predict("any", "images", out="out")
+
+    with pytest.raises(api.UserError, match="Another run"):
+        api.predict("any", "images", out="out", into=Rival())
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"out": "images/a.png"}, "cannot be written"),
         ({"out": "out", "save": "jsn"}, "Did you mean json"),
         ({"save": "csv"}, "give -o"),
+        ({"bands": "0,1,2", "out": "out"}, "first band is 1"),
         ({"frames": 0}, "1 or more"),
         ({"zoom": np.nan}, "zoom"),
     ],

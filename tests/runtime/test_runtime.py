@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,7 +5,7 @@ from hypothesis import strategies as st
 
 from aeroyolo.errors import UserError
 from aeroyolo.files import write_atomically
-from aeroyolo.ir.card import parse_card, parse_size
+from aeroyolo.ir.card import parse_size
 from aeroyolo.model.networks import build_network
 from aeroyolo.runtime.decode import Detections, decode
 from aeroyolo.runtime.letterbox import letterbox
@@ -76,14 +74,6 @@ def test_sizes():
     for wrong in ("650", "0", "wide", "640x", "8192"):
         with pytest.raises(UserError, match="size"):
             parse_size(wrong)
-
-
-def test_a_card_survives_and_a_newer_one_is_refused():
-    assert parse_card(CARD.model_dump_json(), "file") == CARD
-    with pytest.raises(UserError, match=r"version 2.*Upgrade"):
-        parse_card(json.dumps({"format_version": 2}), "file")
-    with pytest.raises(UserError, match="damaged"):
-        parse_card("[", "file")
 
 
 def test_a_failed_write_leaves_the_old_file_whole(tmp_path, monkeypatch):

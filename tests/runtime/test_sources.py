@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from aeroyolo import api
 from aeroyolo.errors import UserError
 from aeroyolo.runtime import cores
 from aeroyolo.runtime.detector import Detector
@@ -156,21 +157,6 @@ def test_a_video_gives_every_frame_in_order(detector, tmp_path):
         assert result.detections.labels == [0]
 
 
-def test_a_video_without_time_stamps_is_timed_by_its_rate(detector, tmp_path, monkeypatch):
-    clip = write_clip(tmp_path / "a.mp4", 3)
-    always_zero = cv2.CAP_PROP_ORIENTATION_META  # as a raw H.264 file's stamps are
-    monkeypatch.setattr(cv2, "CAP_PROP_POS_MSEC", always_zero)
-    assert [result.seconds for result in detector.predict(clip)] == [0, 0.05, 0.1]
-
-
-def test_a_video_that_is_cut_short_gives_what_it_has_and_says_so(detector, tmp_path, capsys):
-    clip = write_clip(tmp_path / "a.avi", 50)
-    assert len(list(detector.predict(clip))) == 50 and not capsys.readouterr().err
-    clip.write_bytes(clip.read_bytes()[: clip.stat().st_size * 2 // 3])
-    count = len(list(detector.predict(clip)))
-    assert 0 < count < 50 and f"ends after {count} of 50 frames" in capsys.readouterr().err
-
-
 @pytest.mark.parametrize("name", BAD_FILES)
 def test_a_bad_file_is_skipped_in_a_folder_and_an_error_by_name(detector, name, tmp_path, capsys):
     content, cause = BAD_FILES[name]
@@ -185,6 +171,18 @@ def test_a_bad_file_is_skipped_in_a_folder_and_an_error_by_name(detector, name, 
     assert len(next(results).detections) == 1
     with pytest.raises(UserError, match=f"{name}.*{cause}"):
         next(results)
+
+
+def test_a_folders_other_files_are_listed_with_an_example_of_each_kind(detector, tmp_path, capsys):
+    (tmp_path / "a.jpg").write_bytes(encode_jpeg(IMAGE))
+    (tmp_path / "more").mkdir()
+    others = ["a.txt", "b.TXT", "c.txt", "d.heic"]
+    for name in (*others, ".hidden.jpg", "a.jpg.boxes.jpg", "detections.json"):
+        (tmp_path / name).touch()
+    result = api.predict("any", tmp_path)
+    assert result["passed_over"] == [str(tmp_path / name) for name in (*others, "more")]
+    assert (result["images"], result["problems"]) == (1, [])
+    assert capsys.readouterr().err.endswith(": a.txt and 2 like it, d.heic, more.\n")
 
 
 def test_what_is_no_source_is_refused(detector, tmp_path):

@@ -1,12 +1,15 @@
 """A runner that finds painted rectangles exactly, and images and videos for it."""
 
+from contextlib import closing
+
+import av
 import cv2
 import numpy as np
 
 from aeroyolo.ir.card import ModelCard
 from aeroyolo.runtime import detector
 from aeroyolo.runtime.decode import Detections
-from aeroyolo.runtime.outputs.drawings import video_file
+from aeroyolo.runtime.outputs.video_file import VideoFile
 from aeroyolo.runtime.runner import Runner
 
 CLASSES = ("=1+1", "green", "blue")
@@ -50,7 +53,17 @@ def moving_box(frame):
 
 
 def write_clip(path, frames=10):
-    with video_file(path, (128, 96), 20) as add:
+    with closing(VideoFile(path, (128, 96), 20)) as video:
         for frame in range(frames):
-            add(paint((128, 96), moving_box(frame)))
+            video.add(paint((128, 96), moving_box(frame)))
     return path
+
+
+def frame_times(path):
+    """In seconds, of each frame. Raises at any damage."""
+    with av.open(path) as container:
+        return [frame.time for frame in container.decode(video=0)]
+
+
+def count_frames(path):
+    return len(frame_times(path))

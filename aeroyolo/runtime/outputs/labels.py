@@ -6,7 +6,7 @@ import numpy as np
 
 from aeroyolo.errors import UserError
 from aeroyolo.files import write_atomically
-from aeroyolo.runtime.outputs.writer import FileNames, Job, Row, Writer
+from aeroyolo.runtime.outputs.writer import Destination, FileNames, Row, Writer
 from aeroyolo.runtime.prediction import Prediction
 
 NAME_LIST = "classes"
@@ -15,8 +15,8 @@ NAME_LIST = "classes"
 class LabelFiles(Writer):
     """Only into a new folder: even labels that we wrote may have been corrected since."""
 
-    def __init__(self, job: Job) -> None:
-        self._folder, self._classes = job.folder / "labels", job.classes
+    def __init__(self, destination: Destination) -> None:
+        self._folder, self._classes = destination.folder / "labels", destination.classes
         if self._folder.exists() and (self._folder.is_file() or any(self._folder.iterdir())):
             raise UserError(
                 f"{self._folder} exists, and labels are never replaced. "

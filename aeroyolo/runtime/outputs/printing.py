@@ -1,25 +1,24 @@
 """Detections on standard output, as they are found. The shell ends a complete job's last line."""
 
-from typing import Any, TextIO
+from typing import TextIO
 
-from aeroyolo.runtime.outputs.tables import JsonStream
-from aeroyolo.runtime.outputs.writer import Row, Writer
+from aeroyolo.runtime.outputs.tables import json_end, json_rows
+from aeroyolo.runtime.outputs.writer import Row, Summary, Writer
 from aeroyolo.runtime.prediction import Prediction
 
 COLUMNS = ("image", "label", "score", "x1", "y1", "x2", "y2")
 
 
-class JsonPrinter(JsonStream):
+class JsonPrinter(Writer):
     def __init__(self, file: TextIO) -> None:
-        super().__init__(file)
-        self.is_on_screen = file.isatty()
+        self._file, self.is_on_screen, self._is_begun = file, file.isatty(), False
 
     def add(self, result: Prediction, rows: list[Row]) -> None:
-        super().add(result, rows)
-        self._file.flush()
+        print(json_rows(rows, self._is_begun), end="", file=self._file, flush=True)
+        self._is_begun |= bool(rows)
 
-    def finish(self, summary: dict[str, Any]) -> None:
-        super().finish(summary)
+    def finish(self, summary: Summary) -> None:
+        self._file.write(json_end(summary, self._is_begun))
         _end(self._file, summary)
 
 
@@ -45,13 +44,17 @@ class TablePrinter(Writer):
         self._file.flush()
         self._count += len(rows)
 
-    def finish(self, summary: dict[str, Any]) -> None:
+    def finish(self, summary: Summary) -> None:
         counts = {"Images": summary["images"], "Detections": self._count}
-        others = {"Stale frames": summary["dropped_frames"], "Bad files": len(summary["problems"])}
+        others = {
+            "Dropped frames": summary["dropped_frames"],
+            "Problems": len(summary["problems"]),
+            "Passed over": len(summary["passed_over"]),
+        }
         counts |= {name: count for name, count in others.items() if count}
         self._file.write(" ".join(f"{name}: {count:,}." for name, count in counts.items()))
         _end(self._file, summary)
 
 
-def _end(file: TextIO, summary: dict[str, Any]) -> None:
+def _end(file: TextIO, summary: Summary) -> None:
     print(end="" if summary["complete"] else "\n", file=file, flush=True)

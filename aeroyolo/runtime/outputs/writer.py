@@ -1,12 +1,36 @@
 """The contract between `predict` and whatever takes its results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from typing_extensions import NotRequired, TypedDict
 
 from aeroyolo.runtime.prediction import Prediction
+from aeroyolo.runtime.sources import SourceProblem
 
-Row = dict[str, Any]
+
+class Row(TypedDict):
+    image: str
+    frame: NotRequired[int]  # in video
+    seconds: NotRequired[float]
+    box: list[float]  # x1, y1, x2, y2 in the source's pixels
+    score: float
+    label: str
+
+
+class Summary(TypedDict):
+    images: int
+    dropped_frames: int
+    complete: bool
+    backend: str
+    problems: list[SourceProblem]
+    passed_over: list[str]
+
+
+class PredictResult(Summary):
+    detections: NotRequired[list[Row]]  # unless they went to a writer of the caller's
 
 
 class Writer:
@@ -17,11 +41,19 @@ class Writer:
     def add(self, result: Prediction, rows: list[Row]) -> None:
         """Take one image's or frame's detections."""
 
-    def finish(self, summary: dict[str, Any]) -> None:
+    def finish(self, summary: Summary) -> None:
         """Called once, also after an error or Ctrl-C, unless nothing was added."""
 
 
-class Job(NamedTuple):
+class Collector(Writer):
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
+
+    def add(self, result: Prediction, rows: list[Row]) -> None:
+        self.rows += rows
+
+
+class Destination(NamedTuple):
     """A file's writer is made from this, and refuses then what it could not write later."""
 
     folder: Path
@@ -47,12 +79,22 @@ class FileNames:
 
 
 def as_rows(result: Prediction, classes: Sequence[str]) -> list[Row]:
-    found = result.detections
-    place: Row = {"image": result.name}
-    if result.video:
-        place |= {"frame": result.frame, "seconds": round(result.seconds, 3)}
-    columns = found.boxes.round(2).tolist(), found.scores.tolist(), found.labels.tolist()
+    found, name = result.detections, result.name
+    labels = (classes[label] for label in found.labels.tolist())
+    columns = zip(found.boxes.round(2).tolist(), found.scores.tolist(), labels, strict=True)
+    if result.video is None:
+        return [Row(image=name, box=box, score=score, label=label) for box, score, label in columns]
+    frame, seconds = result.frame, round(result.seconds, 3)
     return [
-        {**place, "box": box, "score": score, "label": classes[label]}
-        for box, score, label in zip(*columns, strict=True)
+        Row(image=name, frame=frame, seconds=seconds, box=box, score=score, label=label)
+        for box, score, label in columns
     ]
+
+
+@contextmanager
+def naming_errors(path: Path) -> Iterator[None]:
+    """A failed write names no file, or the hidden one that is to become `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error

@@ -1,0 +1,123 @@
+"""Video that is damaged, turned, deep or unevenly timed, and its drawn copy."""
+
+import re
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+
+from aeroyolo import api
+from tests.support.painted import frame_times, moving_box, paint, use_painted
+
+NOISE = np.random.default_rng(0).integers(0, 60, (96, 128, 3), np.uint8)
+FRAMES = [paint((128, 96), moving_box(n)) | np.roll(NOISE, n, 0) for n in range(50)]
+
+
+@pytest.fixture(autouse=True)
+def painted(monkeypatch):
+    use_painted(monkeypatch)
+
+
+def encode(path, images, stamps=None, codec="libx264", pixels="yuv420p", rotation=0):
+    """At 20 FPS, unless `stamps` gives the milliseconds."""
+    with av.open(path, "w") as container:
+        stream = container.add_stream(codec, 20, {"g": "10", "preset": "veryfast"})
+        stream.height, stream.width = images[0].shape[:2]
+        stream.pix_fmt, stream.codec_context.thread_count = pixels, 1
+        if stamps:
+            stream.codec_context.time_base = Fraction(1, 1000)
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for number, image in enumerate(images):
+            frame = av.VideoFrame.from_ndarray(image, "rgb24" if image.ndim == 3 else pixels)
+            frame.pts = stamps[number] if stamps else number
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mov", "mkv", "ts", "avi", "flv", "h264"])
+def test_a_sound_video_has_every_frame_on_time_and_no_problem(suffix, tmp_path):
+    result = api.predict("any", encode(tmp_path / f"a.{suffix}", FRAMES[:12]))
+    assert (result["problems"], result["complete"]) == ([], True)
+    times = [(row["frame"], row["seconds"]) for row in result["detections"]]
+    assert times == [(number, number / 20) for number in range(12)]
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts"])
+def test_damage_in_the_middle_costs_only_its_own_frames(suffix, tmp_path):
+    content = bytearray((path := encode(tmp_path / f"a.{suffix}", FRAMES)).read_bytes())
+    start, length = len(content) // 4, len(content) // 8
+    content[start : start + length] = bytes(length)
+    path.write_bytes(content)
+    result = api.predict("any", path)
+    (problem,) = result["problems"]
+    assert "is damaged" in problem["cause"] and 25 < result["images"] < 50
+    last = result["detections"][-1]
+    assert (last["frame"], last["seconds"]) == (49, 2.45)
+    assert result["dropped_frames"] == 50 - result["images"]
+
+
+@pytest.mark.parametrize("suffix", ["avi", "mkv"])
+def test_a_video_that_is_cut_short_gives_what_it_has_and_says_so(suffix, tmp_path):
+    path = encode(tmp_path / f"a.{suffix}", FRAMES)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    result = api.predict("any", path)
+    (problem,) = result["problems"]
+    assert 20 < result["images"] < 45 and re.search(
+        r"ends after \d+ of 50 frames", problem["cause"]
+    )
+
+
+def test_time_goes_on_where_recordings_were_joined(tmp_path):
+    parts = [
+        encode(tmp_path / "part.ts", FRAMES[:2], [x, x + 50]).read_bytes() for x in (0, 0, 10**5)
+    ]
+    (tmp_path / "a.ts").write_bytes(b"".join(parts))
+    seconds = [result.seconds for result in api.Detector("any").predict(tmp_path / "a.ts")]
+    assert seconds == pytest.approx(np.arange(6) / 20, abs=0.01)
+
+
+def test_a_drawn_video_keeps_uneven_timing(tmp_path):
+    stamps = [0, 50, 100, 1100, 1150, 3000, 4500]
+    result = api.predict("any", encode(tmp_path / "a.mkv", FRAMES[:7], stamps), out=tmp_path)
+    assert not result["problems"] and not result["dropped_frames"]
+    assert frame_times(drawn := tmp_path / "a.mkv.boxes.mp4") == [x / 1000 for x in stamps]
+    with av.open(drawn) as container:
+        assert container.duration / av.time_base == pytest.approx(4.55, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("size", "drawn"),
+    [((8192, 32), (8192, 32)), ((127, 95), (128, 96)), ((20_480, 40), (16_384, 32))],
+)
+def test_a_video_of_any_size_is_drawn_in_its_own_colours(size, drawn, tmp_path):
+    images = [np.full((size[1], size[0], 3), (30, 120, 60), np.uint8)] * 2
+    api.predict(
+        "any", encode(tmp_path / "a.mkv", images, codec="ffv1", pixels="bgr0"), out=tmp_path
+    )
+    with av.open(tmp_path / "a.mkv.boxes.mp4") as container:
+        _, second = (frame.to_ndarray(format="rgb24") for frame in container.decode())
+    assert second.shape[1::-1] == drawn and np.abs(second - np.array([30, 120, 60])).max() <= 4
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_a_video_is_turned_upright(turns, tmp_path):
+    image = paint((128, 96), (0, 0, 32, 32))
+    (result,) = api.Detector("any").predict(
+        encode(tmp_path / "a.mp4", [image], rotation=90 * turns)
+    )
+    assert np.abs(result.image - np.rot90(image, turns).astype(int)).mean() < 3
+
+
+def test_a_thermal_video_keeps_its_contrast(tmp_path):
+    ramp = np.tile(np.arange(128, dtype=np.uint16), (96, 1))
+    path = encode(tmp_path / "a.mkv", [ramp + 30_000], codec="ffv1", pixels="gray16le")
+    (result,) = api.Detector("any").predict(path)
+    assert np.abs(result.image[..., 0] - 2.0 * ramp).max() <= 2
+
+
+def test_bands_apply_to_video_as_to_its_frames_saved_as_images(tmp_path):
+    result = api.predict("any", encode(tmp_path / "a.mp4", FRAMES[:1]), bands="3,2,1")
+    assert [row["label"] for row in result["detections"]] == ["blue"]
