@@ -12,9 +12,9 @@ import time
 import cv2
 
 from aeroyolo import api
-from aeroyolo.api.evaluating import SCORING_CONF, SCORING_IOU
 from aeroyolo.data.formats import scan_dataset
 from aeroyolo.metrics.coco import score
+from aeroyolo.metrics.evaluation import SCORING_CONF, SCORING_IOU
 from aeroyolo.metrics.protocols import find_protocol
 from aeroyolo.runtime.images import read_image, read_pixels
 from aeroyolo.runtime.letterbox import letterbox

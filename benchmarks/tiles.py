@@ -14,9 +14,9 @@ from dataclasses import replace
 import numpy as np
 
 from aeroyolo import api
-from aeroyolo.api.evaluating import SCORING_IOU
 from aeroyolo.data.formats import scan_dataset
 from aeroyolo.metrics.coco import score
+from aeroyolo.metrics.evaluation import SCORING_IOU
 from aeroyolo.metrics.protocols import find_protocol
 from aeroyolo.runtime.images import read_image
 from aeroyolo.runtime.tiles import Tiling

@@ -29,12 +29,13 @@ def command(
 ) -> None:
     """Detect objects."""
     from aeroyolo.runtime.outputs.printing import JsonPrinter, TablePrinter  # keeps --help quick
+    from aeroyolo.runtime.outputs.writer import Summary
 
     running = {"conf": conf, "iou": iou, "size": size, "backend": backend, "bands": bands}
     limits = {"tiles": tiles, "zoom": zoom, "frames": frames}
     printer = (JsonPrinter if json else TablePrinter)(sys.stdout)
     saving = {"out": out, "save": save, "into": printer}
     # The printer shows the result as it comes, so nothing is left to show at the end.
-    result = run("predict", False, lambda _: (), model, source, **running, **limits, **saving)
+    result: Summary = run("predict", False, lambda _: (), model, source, **running, **limits, **saving)
     if not result["complete"]:  # a stream dropped, and a service manager should start it again
         sys.exit(1)

@@ -14,7 +14,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG
 from aeroyolo.runtime.bands import Bands, Unreadable, band_indices
 from aeroyolo.runtime.contrast import to_8_bits
 
-PILLOW_MODES = {
+PILLOW_MODES: dict[int, str] = {
     PHOTOMETRIC.SEPARATED: "CMYK",
     PHOTOMETRIC.YCBCR: "YCbCr",
     PHOTOMETRIC.CIELAB: "LAB",
@@ -81,6 +81,8 @@ class Tiff:
             coding = f"the colour space {getattr(self._colours, 'name', self._colours)}"
         elif page.is_subsampled and page.compression not in JPEGS:
             coding = "subsampled colours outside JPEG"
+        elif self._colours == PHOTOMETRIC.PALETTE and page.colormap is None:
+            coding = "a palette that is missing"
         elif page.dtype is None or page.imagedepth != 1:
             coding = "samples of an unknown kind"
         else:
@@ -92,7 +94,7 @@ class Tiff:
         return float(text.replace(",", ".")) if text else None
 
     def _palette(self) -> np.ndarray:
-        colours = np.transpose(self._page.colormap)
+        colours = np.asarray(self._page.colormap).T
         return (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
 
     def _samples(self, bands: list[int]) -> np.ndarray:

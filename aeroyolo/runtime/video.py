@@ -13,7 +13,6 @@ import cv2
 import numpy as np
 from av.container import InputContainer
 from av.filter import Graph
-from av.format import Flags
 
 from aeroyolo.errors import UserError
 from aeroyolo.runtime.addresses import Address, public_name
@@ -50,7 +49,7 @@ def read_video(
     if reader.is_live:
         raise StreamDropped(f"No more video comes from {name}.")
     reached = max(last.frame, last.seconds * video.fps) + 1
-    if video.frames and reached + DELAY_FRAMES < video.frames * (1 - LENGTH_SLACK):
+    if reader.states_length and reached + DELAY_FRAMES < (video.frames or 0) * (1 - LENGTH_SLACK):
         message = f"{name} ends after {last.frame + 1:,} of {video.frames:,} frames."
         if not isinstance(source, Path):
             raise StreamDropped(message)
@@ -66,7 +65,7 @@ def name_for_ffmpeg(path: Path) -> str:
 class _Camera:
     """PyAV's wheels come without the cameras' drivers."""
 
-    is_live, damaged_at = True, None
+    is_live, states_length, damaged_at = True, False, None
 
     def __init__(self, number: int) -> None:
         self._capture = cv2.VideoCapture(number)
@@ -90,18 +89,21 @@ class _Decoder:
 
     def __init__(self, source: Path | str, threads: int) -> None:
         self._container = container = _open(source)
-        self._stream = stream = container.streams.best("video")
+        stream = container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             container.close()
             raise _unreadable(source)
+        self._stream = stream
         fps = _plausible(stream.average_rate if stream.frames else stream.guessed_rate)
         stated = stream.frames or round((container.duration or 0) / av.time_base * fps)
         self.video = Video(fps, stated if stated > 0 else None)
         self.is_live = not (self.video.frames or isinstance(source, Path))
         self.damaged_at: float | None = None
         self._seconds = 0.0
-        may_jump = container.format.flags & Flags.ts_discont.value
+        may_jump = container.format.name in ("mpegts", "mpeg", "hls")
         self._longest_gap = LONGEST_BROADCAST_GAP if may_jump else LONGEST_GAP
+        # Such a file states no length: FFmpeg takes it from the first and the last stamp.
+        self.states_length = not (may_jump and isinstance(source, Path))
         stream.codec_context.thread_count = threads
         # A thread for each frame is faster, and holds as many frames back.
         stream.codec_context.thread_type = "SLICE" if self.is_live else "AUTO"

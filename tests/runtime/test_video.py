@@ -72,11 +72,13 @@ def test_a_video_that_is_cut_short_gives_what_it_has_and_says_so(suffix, tmp_pat
 
 def test_time_goes_on_where_recordings_were_joined(tmp_path):
     parts = [
-        encode(tmp_path / "part.ts", FRAMES[:2], [x, x + 50]).read_bytes() for x in (0, 0, 10**5)
+        encode(tmp_path / "part.ts", FRAMES[:10], range(x, x + 500, 50)).read_bytes()
+        for x in (0, 0, 10**5)
     ]
     (tmp_path / "a.ts").write_bytes(b"".join(parts))
-    seconds = [result.seconds for result in api.Detector("any").predict(tmp_path / "a.ts")]
-    assert seconds == pytest.approx(np.arange(6) / 20, abs=0.01)
+    result = api.predict("any", tmp_path / "a.ts")
+    assert [row["seconds"] for row in result["detections"]] == [n / 20 for n in range(30)]
+    assert not result["problems"]
 
 
 def test_a_drawn_video_keeps_uneven_timing(tmp_path):

@@ -46,7 +46,7 @@ class VideoFile:
         image, (width, height) = resize(image, self._size), self._size
         if width % 2 or height % 2:
             image = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
-        yuv = cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420)
+        yuv: np.ndarray = cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420)
         frame = av.VideoFrame.from_numpy_buffer(yuv, "yuv420p")
         ticks = self._ticks + self._period if seconds is None else round(seconds * TICKS_A_SECOND)
         frame.pts = self._ticks = max(ticks, self._ticks + 1)
