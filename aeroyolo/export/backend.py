@@ -43,10 +43,10 @@ class Onnx(OnnxFileTarget):
 
     def build(self, model: PathLike, size: SizeLike | None) -> "onnx.ModelProto":
         from aeroyolo.export.load import load_portable_onnx
-        from aeroyolo.export.onnx_files import simplified
+        from aeroyolo.export.onnx_files import Int8FileBuilder, simplified
 
         require(self.extra)
-        return simplified(load_portable_onnx(model, size)[0])
+        return simplified(load_portable_onnx(model, size, Int8FileBuilder)[0])
 
 
 class Qonnx(OnnxFileTarget):

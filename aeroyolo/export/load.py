@@ -54,7 +54,9 @@ def load_integer_graph(model: PathLike, size: SizeLike | None = None) -> Integer
     return loaded
 
 
-def load_portable_onnx(model: PathLike, size: SizeLike | None) -> tuple[onnx.ModelProto, ModelCard]:
-    """Float or signed Q/DQ, whichever the model is."""
+def load_portable_onnx(
+    model: PathLike, size: SizeLike | None, int8: type[QdqBuilder] = QdqBuilder
+) -> tuple[onnx.ModelProto, ModelCard]:
+    """Float, or signed Q/DQ as `int8` writes it, whichever the model is."""
     loaded = load_model(model, size)
-    return (QdqBuilder(loaded).build(), loaded.card) if isinstance(loaded, IntegerGraph) else loaded
+    return (int8(loaded).build(), loaded.card) if isinstance(loaded, IntegerGraph) else loaded

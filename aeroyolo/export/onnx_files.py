@@ -44,7 +44,7 @@ class FloatBuilder(RealValuedBuilder):
 
 
 class QdqBuilder(RealValuedBuilder):
-    """As TensorRT wants it: signed, zero points of 0, int8 weights and float biases."""
+    """As TensorRT wants it: a signed Q/DQ pair behind every layer, and float biases."""
 
     def __init__(self, ints: IntegerGraph) -> None:
         super().__init__(ints.graph, ints.card)
@@ -60,10 +60,38 @@ class QdqBuilder(RealValuedBuilder):
         return self.node("DequantizeLinear", f"{name}_real", inputs, axis=0), conv.bias
 
     def rounded(self, layer: Layer, tensor: str) -> str:
+        levels = self.node("QuantizeLinear", f"{layer.name}.levels", [tensor, *self._format(layer)])
+        return self.dequantised(layer, levels)
+
+    def dequantised(self, layer: Layer, levels: str) -> str:
+        return self.node("DequantizeLinear", f"{layer.name}.real", [levels, *self._format(layer)])
+
+    def _format(self, layer: Layer) -> list[str]:
         scale = self.constant(f"{layer.name}.scale", self.ints.scales[layer.name])
-        zero = self.constant("zero", np.int8(0))
-        levels = self.node("QuantizeLinear", f"{layer.name}.levels", [tensor, scale, zero])
-        return self.node("DequantizeLinear", f"{layer.name}.real", [levels, scale, zero])
+        return [scale, self.constant("zero", np.int8(0))]
+
+
+class Int8FileBuilder(QdqBuilder):
+    """The same, but a concat joins its inputs' integers.
+
+    OpenVINO gives the quantisers before a concat of real values one common range. For signed ones
+    it takes -128..127 for that range, without their scale, and so rounds to whole numbers.
+    """
+
+    def __init__(self, ints: IntegerGraph) -> None:
+        super().__init__(ints)
+        self._levels: dict[str, str] = {}  # each layer's int8 tensor
+        self._read_as_real = {name for x in ints.graph if x.op != "concat" for name in x.inputs}
+
+    def write_layer(self, layer: Layer, inputs: Sequence[str]) -> str:
+        if layer.op != "concat":
+            return super().write_layer(layer, inputs)
+        levels = [self._levels[name] for name in layer.inputs]
+        return self.dequantised(layer, self.plain_node(layer, levels))
+
+    def dequantised(self, layer: Layer, levels: str) -> str:
+        self._levels[layer.name] = levels
+        return super().dequantised(layer, levels) if layer.name in self._read_as_real else levels
 
 
 class QonnxBuilder(RealValuedBuilder):

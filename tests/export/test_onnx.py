@@ -13,7 +13,7 @@ from aeroyolo.cpu import unsigned
 from aeroyolo.cpu.runner import Int8OnnxRunner
 from aeroyolo.errors import UserError
 from aeroyolo.export.load import load_integer_graph
-from aeroyolo.export.onnx_files import QdqBuilder, QonnxBuilder, simplified
+from aeroyolo.export.onnx_files import Int8FileBuilder, QdqBuilder, QonnxBuilder, simplified
 from aeroyolo.export.onnx_reader import read_integer_graph
 from aeroyolo.export.reference import IntegerReference
 from aeroyolo.ir.graph import Graph
@@ -32,7 +32,7 @@ def float_input(frame):
 def run_signed(ints, frame):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    model = simplified(QdqBuilder(ints).build()).SerializeToString()
+    model = simplified(Int8FileBuilder(ints).build()).SerializeToString()
     heads = onnxruntime.InferenceSession(model, options).run(None, float_input(frame))
     return [head[0].transpose(1, 2, 0) for head in heads]
 
@@ -111,10 +111,11 @@ def test_each_form_of_a_trained_network_follows_the_reference(run, deployed, sce
     assert np.corrcoef(form, reference)[0, 1] > 0.99
 
 
-@pytest.mark.parametrize("name", ["el-yolov5n", "lai-yolov5n"])
-def test_the_file_stores_the_integer_graph_exactly(name):
+@pytest.mark.parametrize("name", ["el-yolov5p", "lai-yolov5p"])
+@pytest.mark.parametrize("builder", [Int8FileBuilder, QdqBuilder])  # the latter wrote 0.1.0's files
+def test_the_file_stores_the_integer_graph_exactly(name, builder):
     ints = random_integer_graph(name)
-    model = simplified(QdqBuilder(ints).build())
+    model = simplified(builder(ints).build())
     assert (model.ir_version, [(o.domain, o.version) for o in model.opset_import]) == (
         8,
         [("", 17)],
@@ -126,7 +127,7 @@ def test_the_file_stores_the_integer_graph_exactly(name):
         np.testing.assert_equal(vars(read.convs[layer]), vars(conv))
 
 
-@pytest.mark.parametrize("name", ["el-yolov5n", "lai-yolov5n"])
+@pytest.mark.parametrize("name", ["el-yolov5p", "lai-yolov5p"])
 def test_the_cpu_runner_loads_without_a_warning(name, capfd):
     heads = run_unsigned(random_integer_graph(name), random_frame((64, 64)))
     assert heads[0].shape == (16, 16, 24)
