@@ -1,28 +1,55 @@
-"""The commands that add an extra to the environment that aeroyolo runs in.
+"""Adding extras to the environment that aeroyolo runs in, from PyPI and conda-forge.
 
 aeroyolo is not on PyPI, where its name would fetch a stranger's package, and there may be no
 checkout. So no command names aeroyolo: they list what its installed metadata requires.
 """
 
 import json
+import shlex
 import shutil
+import subprocess
 import sys
 from collections.abc import Iterable, Sequence
-from importlib import metadata
+from importlib import invalidate_caches, metadata
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import Requirement
+from typing_extensions import TypedDict
 
 from aeroyolo.errors import UserError
 from aeroyolo.extras import TOOLS_PREFIX, Extra
+from aeroyolo.progress import say
 
 FINN = "finn-plus==1.6.1"
 FINN_PYTHON = (3, 11)
 TOOLS = ("verilator>=5.052", "yosys>=0.69")
+STANDARD_ERROR = 2  # standard output is for the result
 
 
-def commands_for(extras: Sequence[Extra]) -> list[list[str]]:
+class InstallResult(TypedDict):
+    commands: list[str]
+    installed: list[str]
+
+
+def install_extras(extras: Sequence[Extra], dry_run: bool) -> InstallResult:
+    commands = _commands(extras)
+    lines = [shlex.join(command) for command in commands]
+    if dry_run:
+        return {"commands": lines, "installed": []}
+    for command, line in zip(commands, lines, strict=True):
+        say(line)
+        if subprocess.run(command, stdout=STANDARD_ERROR).returncode:
+            raise UserError("The install failed, for the reason above. It is safe to run it again.")
+    invalidate_caches()
+    for extra in extras:
+        if extra.missing:
+            lacking = ", ".join(extra.missing)
+            raise UserError(f"{extra.purpose} still lacks {lacking}: no build for this system.")
+    return {"commands": lines, "installed": [extra.name for extra in extras]}
+
+
+def _commands(extras: Sequence[Extra]) -> list[list[str]]:
     """Whatever stands in the way is raised here, before anything is changed."""
     for extra in extras:
         if extra.by_hand:

@@ -1,10 +1,13 @@
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from aeroyolo.cli import options
-from aeroyolo.cli.shell import Result, run
+from aeroyolo.cli.shell import run
 from aeroyolo.extras import EXTRAS
+
+if TYPE_CHECKING:
+    from aeroyolo.installer import InstallResult
 
 
 def command(
@@ -16,6 +19,6 @@ def command(
     run("install", json, show, *names, dry_run=dry_run)
 
 
-def show(result: Result) -> list[str]:
+def show(result: "InstallResult") -> list[str]:
     names = ", ".join(result["installed"])
     return [f"Installed: {names}"] if names else result["commands"]

@@ -28,6 +28,7 @@ CASES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "activation"), CASES)
 def test_from_training_to_each_target(name, activation, scenes, tmp_path, monkeypatch):
     monkeypatch.setattr(recipe, "CALIBRATION_BATCHES", 2)

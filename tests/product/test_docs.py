@@ -102,6 +102,7 @@ def run_program(block):
         exec(program, {"image": read_image(Path("photo.jpg"))})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if any(steps(page))], ids=name_of)
 def test_a_page_runs_from_top_to_bottom(page, users_files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(users_files, tmp_path / "user"))
