@@ -17,7 +17,7 @@ from finn.transformation.fpgadataflow.set_folding import SetFolding
 from finn.util.logging import log
 
 from aeroyolo import api
-from aeroyolo.api.describing import open_network
+from aeroyolo.export.summary import open_network
 from aeroyolo.fpga import convert
 from aeroyolo.fpga import stage as kinds
 from aeroyolo.fpga.apply_plan import LANES_ATTRIBUTE

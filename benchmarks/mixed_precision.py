@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from aeroyolo import api
-from aeroyolo.api.describing import open_network
+from aeroyolo.export.summary import open_network
 from aeroyolo.fpga.plan.cost import Cost
 from aeroyolo.fpga.plan.fitting import likely_losses, measured_losses
 from aeroyolo.fpga.plan.shapes import network_shapes

@@ -1,50 +1,53 @@
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from aeroyolo import defaults
 from aeroyolo.cli import options
-from aeroyolo.cli.shell import Result, run, table
+from aeroyolo.cli.shell import run, table
+
+if TYPE_CHECKING:
+    from aeroyolo.fpga.exporting import FpgaExport, PlanExport
+    from aeroyolo.fpga.plan.summary import PlanSummary
 
 SLOWEST_SHOWN = 3
 LEAST_HARMLESS_BITS = 6
 
 
+@options.with_groups(options.FPGA_LIMITS)
 def command(
     model: Annotated[str, Argument(help="A network name, a checkpoint or an INT8 .onnx file.")],
     board: options.Board = defaults.BOARD,
-    budget: options.Budget = defaults.BUDGET,
-    dsp: options.Dsp = None,
-    fps: options.Fps = None,
-    clock: options.Clock = defaults.CLOCK_MHZ,
-    on_chip: options.OnChip = False,
     size: options.Size = None,
     classes: Annotated[int | None, Option(help="With a name: how many. 10 by default.")] = None,
     out: Annotated[Path | None, Option("--out", "-o", help="A folder for the report.")] = None,
     json: options.Json = False,
+    **limits: object,
 ) -> None:
     """Plan the fastest FPGA design that fits, before or after training."""
-    limits = {"budget": budget, "dsp": dsp, "fps": fps, "clock": clock, "on_chip": on_chip}
     run("plan", json, show, model, board=board, size=size, classes=classes, out=out, **limits)
 
 
-def show(result: Result) -> Iterator[str]:
+def show(result: "PlanSummary") -> Iterator[str]:
     width, height = result["size"]
     yield (
         f"{result['network']} at {width}x{height} on the {result['board']}, estimated at "
         f"{result['clock_mhz']:g} MHz: {result['fps']:.1f} FPS, {result['cycles_per_frame']:,} "
         f"cycles a frame, latency {result['latency_cycles']:,} cycles"
     )
-    names = {"bram18": "BRAM18s", "uram": "URAMs", "dsp": "DSPs", "lut": "LUTs"}
+    board = result["board_resources"]
     yield from table(
         [
             ("", "used", "of"),
             ("memory bytes", result["memory_bytes"], result["budget_bytes"]),
             *((f"  {kind}", count, "") for kind, count in result["memory_by_kind"].items()),
-            *((name, result[key], result["board_resources"][key]) for key, name in names.items()),
+            ("BRAM18s", result["bram18"], board["bram18"]),
+            ("URAMs", result["uram"], board["uram"]),
+            ("DSPs", result["dsp"], board["dsp"]),
+            ("LUTs", result["lut"], board["lut"]),
         ]
     )
     slowest = sorted(result["plan"], key=lambda row: -row["cycles"])[:SLOWEST_SHOWN]
@@ -55,3 +58,29 @@ def show(result: Result) -> Iterator[str]:
     yield "Layers by weight bits: " + ", ".join(f"{count} at {bits}" for bits, count in counts)
     if counts[-1][0] < LEAST_HARMLESS_BITS:
         yield "So few bits cost accuracy: compare the scores that `quantize` prints."
+
+
+def show_plan_export(result: "PlanExport") -> Iterator[str]:
+    yield from show(result)
+    yield (
+        f"{result['path']}: the plan alone. "
+        "The RTL needs an INT8 model: run `train` and `quantize --board`."
+    )
+
+
+def show_fpga_export(result: "FpgaExport") -> Iterator[str]:
+    yield from show(result)
+    if result["bitstream"]:
+        routed = result["routed"]
+        yield (
+            f"{result['path']}: RTL, and {result['bitstream']}, which occupies "
+            f"{routed['memory_bytes']:,} bytes and meets {routed['clock_mhz']:g} MHz by Vivado's "
+            "reports."
+        )
+    else:
+        missing = " and ".join(result["missing_tools"])
+        why = f", as {missing} is not installed" if missing else ""
+        yield (
+            f"{result['path']}: RTL and build scripts, but no bitstream{why}. "
+            f"To build it, run: {result['command']}"
+        )

@@ -1,13 +1,16 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from aeroyolo import defaults
 from aeroyolo.cli import options
-from aeroyolo.cli.shell import Result, run, table
+from aeroyolo.cli.shell import run, table
+
+if TYPE_CHECKING:
+    from aeroyolo.fpga.sim.cosimulation import Simulation
 
 FIFOS_SHOWN = 10
 
@@ -29,14 +32,18 @@ def command(
         sys.exit(f"Error: The RTL differs from the integer reference, first in {first}.")
 
 
-def show(result: Result) -> Iterator[str]:
+def show(result: "Simulation") -> Iterator[str]:
     yield (
         f"Simulated {result['frames']} frames: {result['mismatches']:,} of {result['values']:,} "
         f"output values differ, and {len(result['differing_layers'])} of {result['layers']} layers"
     )
-    rows = (("cycles a frame", "cycles_per_frame"), ("latency in cycles", "latency_cycles"))
+    planned = result["planned"]
     yield from table(
-        [("", "simulated", "planned"), *((x, result[k], result["planned"][k]) for x, k in rows)]
+        [
+            ("", "simulated", "planned"),
+            ("cycles a frame", result["cycles_per_frame"], planned["cycles_per_frame"]),
+            ("latency in cycles", result["latency_cycles"], planned["latency_cycles"]),
+        ]
     )
     yield f"{result['fps']:.1f} FPS at an assumed {result['clock_mhz']:g} MHz"
     if not result["pipeline_filled"]:

@@ -1,10 +1,13 @@
 from collections.abc import Iterator
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from aeroyolo.cli import options
-from aeroyolo.cli.shell import Result, run, table
+from aeroyolo.cli.shell import run, table
+
+if TYPE_CHECKING:
+    from aeroyolo.fpga.synthesis import Comparison, Synthesis
 
 
 def command(
@@ -18,13 +21,12 @@ def command(
     run("synthesise", json, show, folder, layers=layers)
 
 
-def show(result: Result) -> Iterator[str]:
-    keys = list(result["planned"])
-    rows = [
-        (
-            row.get("layer", "together"),
-            *(f"{row['synthesised'][x]:,} / {row['planned'][x]:,}" for x in keys),
-        )
-        for row in (*result["layers"], result)
-    ]
-    yield from table([("Yosys / planned", *keys), *rows])
+def show(result: "Synthesis") -> Iterator[str]:
+    rows = [(row["layer"], *_counts(row)) for row in result["layers"]]
+    heading, together = ("Yosys / planned", *result["planned"]), ("together", *_counts(result))
+    yield from table([heading, *rows, together])
+
+
+def _counts(row: "Comparison") -> list[str]:
+    pairs = zip(row["synthesised"].values(), row["planned"].values(), strict=True)
+    return [f"{synthesised:,} / {planned:,}" for synthesised, planned in pairs]

@@ -1,139 +1,150 @@
-"""The boards, and the memory budget. Needs no FINN."""
+"""Boards, read from `boards.toml` or from a user's file in the same form."""
 
 import re
-from dataclasses import dataclass, field
-from fractions import Fraction
+import sys
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
 from aeroyolo.errors import UserError, unknown
-from aeroyolo.fpga.shells import AlveoShell, ZynqShell
+from aeroyolo.files import PathLike, read_text
+from aeroyolo.fpga.kernel import TOP
+from aeroyolo.stored import first_fault
 
-ZYNQ_PORT, HBM_CHANNEL, DDR4_BANK = 4e9, 14.4e9, 19.2e9
-BUDGET_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20}
+BOARDS_FILE = Path(__file__).with_suffix(".toml")
+MAX_FILE_BYTES = 100_000
+ULTRASCALE_PLUS = re.compile(r"x[acq](zu\d|k2\d|u\d|[akv]u\d+p)", re.IGNORECASE)
+
+BoardLike = PathLike | Mapping[str, object]  # a name, a .toml file, or a `Board.definition()`
+
+
+def _plain(text: str) -> str:
+    """It will stand unquoted in Tcl and in a shell script."""
+    if not re.fullmatch(r"\w[\w.:/-]{0,199}", text, re.ASCII):
+        raise ValueError("use only letters, digits and _ . : / -")
+    return text
+
+
+def _ultrascale_plus(part: str) -> str:
+    if not ULTRASCALE_PLUS.match(part):
+        raise ValueError(
+            f"{part} is not an UltraScale+ part, whose DSP48E2 slices and memories the RTL needs"
+        )
+    return part
+
+
+Word = Annotated[str, AfterValidator(_plain)]
+Count = Annotated[int, Field(strict=True, ge=10, le=10**8)]
+
+
+class _Checked:
+    __pydantic_config__ = ConfigDict(extra="forbid")
 
 
 @dataclass(frozen=True)
-class Board:
-    """What a design may use. All are UltraScale+, with DSP48E2 slices."""
+class ZynqShell(_Checked):
+    """A block design in Vivado, loaded by PYNQ."""
 
-    name: str
-    part: str
-    bram18: int
-    uram: int
-    dsp: int
-    lut: int
-    dram_bytes_per_second: float  # at its peak, of the one bank or port that the design uses
-    shell: ZynqShell | AlveoShell = field(repr=False)  # the repr keys `planned_bits.json`
+    tools: ClassVar = ("vivado",)
+    files: ClassVar = (f"{TOP}.bit", f"{TOP}.hwh")  # the bitstream first
+    reference_mhz: ClassVar = 100  # from the processor, for the PLL that makes the kernel's clock
+
+    family: Literal["zynq"]
+    board_part: Word  # without the version, which differs between releases of Vivado
 
 
-BOARDS = {
-    board.name: board
-    for board in (
-        Board(
-            "KV260",
-            "xck26-sfvc784-2LV-c",
-            288,
-            64,
-            1248,
-            117_120,
-            ZYNQ_PORT,
-            ZynqShell("xilinx.com:kv260_som:part0"),
-        ),
-        Board(
-            "ZCU102",
-            "xczu9eg-ffvb1156-2-e",
-            1824,
-            0,
-            2520,
-            274_000,
-            ZYNQ_PORT,
-            ZynqShell("xilinx.com:zcu102:part0"),
-        ),
-        Board(
-            "ZCU104",
-            "xczu7ev-ffvc1156-2-e",
-            610,
-            92,
-            1728,
-            230_000,
-            ZYNQ_PORT,
-            ZynqShell("xilinx.com:zcu104:part0"),
-        ),
-        Board(
-            "ZCU111",
-            "xczu28dr-ffvg1517-2-e",
-            2160,
-            80,
-            4272,
-            425_000,
-            ZYNQ_PORT,
-            ZynqShell("xilinx.com:zcu111:part0"),
-        ),
-        Board(
-            "U50",
-            "xcu50-fsvh2104-2L-e",
-            2256,
-            608,
-            5352,
-            742_560,
-            HBM_CHANNEL,
-            AlveoShell("xilinx_u50_gen3x16_xdma_5_202210_1", "HBM[0]"),
-        ),
-        Board(
-            "U200",
-            "xcu200-fsgd2104-2-e",
-            3696,
-            800,
-            5856,
-            971_520,
-            DDR4_BANK,
-            AlveoShell("xilinx_u200_gen3x16_xdma_2_202110_1", "DDR[0]"),
-        ),
-        Board(
-            "U250",
-            "xcu250-figd2104-2L-e",
-            4608,
-            1280,
-            11520,
-            1_500_000,
-            DDR4_BANK,
-            AlveoShell("xilinx_u250_gen3x16_xdma_4_1_202210_1", "DDR[0]"),
-        ),
-        Board(
-            "U280",
-            "xcu280-fsvh2892-2L-e",
-            3504,
-            960,
-            8496,
-            1_163_520,
-            HBM_CHANNEL,
-            AlveoShell("xilinx_u280_gen3x16_xdma_1_202211_1", "HBM[0]"),
-        ),
-        Board(
-            "U55C",
-            "xcu55c-fsvh2892-2L-e",
-            3552,
-            960,
-            8304,
-            1_131_000,
-            HBM_CHANNEL,
-            AlveoShell("xilinx_u55c_gen3x16_xdma_3_202210_1", "HBM[0]"),
-        ),
-    )
-}
+@dataclass(frozen=True)
+class AlveoShell(_Checked):
+    """A Vitis platform, loaded by XRT."""
+
+    tools: ClassVar = ("vivado", "v++")
+    files: ClassVar = (f"{TOP}.xclbin",)
+
+    family: Literal["alveo"]
+    platform: Word
+    bank: Annotated[str, Field(pattern=r"^[A-Za-z]+\[[0-9]+\]$")]  # of every port
 
 
-def find_board(name: str) -> Board:
-    if name.upper() not in BOARDS:
-        raise unknown("board", name, BOARDS)
-    return BOARDS[name.upper()]
+@dataclass(frozen=True)
+class Board(_Checked):
+    """What a design may use. Its repr is part of the key of a stored `planned_bits.json`."""
+
+    name: Word
+    part: Annotated[Word, AfterValidator(_ultrascale_plus)]
+    bram18: Count
+    uram: Annotated[Count, Field(ge=0)]
+    dsp: Count
+    lut: Count
+    dram_bytes_per_second: Annotated[float, Field(strict=True, ge=1e6, le=1e14)]
+    shell: Annotated[ZynqShell | AlveoShell, Field(discriminator="family")] = field(repr=False)
+
+    @property
+    def is_built_in(self) -> bool:
+        return built_in_boards().get(self.name) == self
+
+    def definition(self) -> dict[str, object]:
+        """All of it as JSON holds it, so that a user's board outlives its file."""
+        return asdict(self)
 
 
-def parse_budget(budget: str | int) -> int:
-    """`"10MB"`, `"4.5 MB"`, `"800kB"` or a plain number, as bytes. A megabyte is 10^6 bytes."""
-    match = re.fullmatch(r"\s*(\d{1,15}(?:\.\d{1,15})?)\s*([a-z]*)\s*", str(budget).lower())
-    count = int(Fraction(match[1]) * BUDGET_UNITS.get(match[2], 0)) if match else 0
-    if count <= 0:
+@cache
+def built_in_boards() -> dict[str, Board]:
+    return {board.name: board for board in _read_boards(BOARDS_FILE)}
+
+
+def find_board(board: BoardLike) -> Board:
+    if isinstance(board, Mapping):
+        return _checked_board(board, "The board's definition")
+    if Path(board).suffix.lower() == ".toml":
+        return _read_own_board(Path(board))
+    by_name = {name.upper(): known for name, known in built_in_boards().items()}
+    if str(board).upper() not in by_name:
+        listing = ", ".join([*built_in_boards(), "or a .toml file of your own"])
+        raise unknown("board", str(board), built_in_boards(), listing)
+    return by_name[str(board).upper()]
+
+
+def _read_own_board(path: Path) -> Board:
+    boards = _read_boards(path)
+    if len(boards) != 1:
         raise UserError(
-            f"The budget '{budget}' should be a size above zero, such as 10MB or 800kB."
+            f"{path} should describe one board, not {len(boards)}. Copy one from {BOARDS_FILE}."
         )
-    return count
+    return boards[0]
+
+
+def _read_boards(path: Path) -> list[Board]:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    try:
+        tables = tomllib.loads(read_text(path, MAX_FILE_BYTES))
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not valid TOML: {first_fault(error)}.") from error
+    boards = []
+    for name, table in tables.items():
+        if not isinstance(table, dict) or "name" in table:
+            raise UserError(
+                f"{path} should name its board in a first line such as [MYBOARD], and nowhere "
+                f"else. {BOARDS_FILE} has examples."
+            )
+        boards.append(_checked_board({"name": name, **table}, f"{path}, in [{name[:40]}]"))
+    return boards
+
+
+def _checked_board(definition: Mapping[str, object], source: str) -> Board:
+    try:
+        return _validator().validate_python(dict(definition))
+    except ValidationError as error:
+        raise UserError(f"{source}: {first_fault(error)}. {BOARDS_FILE} has examples.") from error
+
+
+@cache
+def _validator() -> TypeAdapter[Board]:
+    return TypeAdapter(Board)

@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from aeroyolo.errors import UserError
 from aeroyolo.export.load import FOLDER_MODEL
@@ -18,6 +17,7 @@ from aeroyolo.fpga.folder import (
     GRAPH_FILE,
     RTL_FOLDER,
     WEIGHTS_FILE,
+    Design,
     open_folder,
 )
 from aeroyolo.fpga.kernel import TOP
@@ -31,13 +31,12 @@ from aeroyolo.fpga.vendor.writer import write_build_files
 from aeroyolo.ir.integer_graph import IntegerGraph
 
 
-def write_design(ints: IntegerGraph, plan: Plan, folder: Path) -> dict[str, Any]:
-    """Returns what `design.json` holds."""
+def write_design(ints: IntegerGraph, plan: Plan, folder: Path) -> Design:
     limits = plan.limits
     dataflow = Dataflow(ints, limits.board)
     fifos = apply_plan(dataflow, plan)
     rtl = generate_rtl(dataflow, plan)
-    design = {
+    design: Design = {
         "format_version": FORMAT_VERSION,
         **summarise(plan, ints.card),
         "hardware_layers": len(dataflow.stages),
@@ -52,7 +51,10 @@ def write_design(ints: IntegerGraph, plan: Plan, folder: Path) -> dict[str, Any]
         "layers": [{"name": x.name, "kind": x.kind, "layer": x.layer} for x in rtl.parts],
         "kernel": rtl.kernel.model_dump(mode="json"),
         "probes": _probes(dataflow, plan, fifos, rtl).model_dump(mode="json"),
+        "hashes": {},
     }
+    if not limits.board.is_built_in:
+        design["board_definition"] = limits.board.definition()
     files = {f"{RTL_FOLDER}/{name}": content for name, content in rtl.files.items()} | {
         WEIGHTS_FILE: rtl.weights,
         GRAPH_FILE: dataflow.model.model.SerializeToString(),

@@ -3,14 +3,17 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, cast
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveInt, model_validator
+from typing_extensions import NotRequired, TypedDict
 
 from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike, file_hash, read_text
-from aeroyolo.fpga.design_record import Design
+from aeroyolo.fpga.boards import Board, built_in_boards, find_board
 from aeroyolo.fpga.kernel import Kernel
+from aeroyolo.fpga.plan.summary import PlanSummary
 from aeroyolo.fpga.probes import Probes
 from aeroyolo.stored import MAX_RECORD_BYTES, Versioned, parse_stored
 
@@ -24,12 +27,44 @@ BUILD_FOLDER = "build"  # what the simulator and the vendor's tools make
 EXPORT_AGAIN = "Export the model again."
 
 
+class HeadOutput(TypedDict):
+    tensor: str
+    stride: int
+    scales: list[float]  # of each channel, from its 16-bit values to logits
+
+
+class Instance(TypedDict):
+    name: str
+    kind: str
+    layer: str
+
+
+class DesignSummary(PlanSummary):
+    format_version: int
+    hardware_layers: int
+    outputs: list[HeadOutput]
+    layers: list[Instance]
+
+
+class Design(DesignSummary):
+    """What `design.json` holds."""
+
+    kernel: dict[str, Any]  # a `Kernel`
+    probes: dict[str, Any]  # `Probes`
+    hashes: dict[str, str]
+    board_definition: NotRequired[dict[str, object]]  # of a user's own board
+
+
 @dataclass(frozen=True)
 class Folder:
     path: Path
-    design: dict[str, Any]  # what `design.json` holds
+    design: Design
     kernel: Kernel
     probes: Probes
+
+    @property
+    def board(self) -> Board:
+        return find_board(self.design.get("board_definition") or self.design["board"])
 
     @property
     def frames_in_pipeline(self) -> int:
@@ -53,6 +88,51 @@ class Folder:
         return self.path / RTL_FOLDER
 
 
+_Count = int | FiniteFloat  # two layers may share a block
+
+
+class _Open(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+
+class _Output(_Open):
+    scales: list[FiniteFloat]
+
+
+class _Row(_Open):
+    layer: str
+    memory_bytes: _Count
+    bram18: _Count
+    uram: _Count
+    dsp: _Count
+    lut: _Count
+
+
+class _StoredDesign(_Open):
+    """The parts of `design.json` that are read back. Its other figures pass unchecked."""
+
+    board: str
+    board_definition: Board | None = None
+    clock_mhz: Annotated[FiniteFloat, Field(gt=0)]
+    budget_bytes: PositiveInt
+    cycles_per_frame: PositiveInt
+    latency_cycles: PositiveInt
+    plan: list[_Row]
+    outputs: list[_Output]
+    kernel: Kernel
+    probes: Probes
+    hashes: dict[str, str]
+
+    @model_validator(mode="after")
+    def _names_what_exists(self) -> "_StoredDesign":
+        if self.board_definition is None and self.board not in built_in_boards():
+            raise ValueError(f"there is no board {self.board[:40]!r}")
+        named = {x.layer for x in self.probes.parts} | {x.layer for x in self.probes.taps}
+        if strays := named - {row.layer for row in self.plan}:
+            raise ValueError(f"its plan has no layer {min(strays)[:40]!r}")
+        return self
+
+
 def open_folder(folder: PathLike) -> Folder:
     path = Path(folder) / DESIGN_FILE
     if not path.is_file():
@@ -63,5 +143,6 @@ def open_folder(folder: PathLike) -> Folder:
             f"{folder} holds a design without RTL. "
             f"Add it with: aeroyolo export {folder} --to fpga -o {folder}"
         )
-    design = parse_stored(text, Design, *reading, EXPORT_AGAIN)
-    return Folder(Path(folder), design.model_dump(mode="json"), design.kernel, design.probes)
+    stored = parse_stored(text, _StoredDesign, *reading, EXPORT_AGAIN)
+    design = cast(Design, stored.model_dump(mode="json", exclude_unset=True))
+    return Folder(Path(folder), design, stored.kernel, stored.probes)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 TOP = "aeroyolo_kernel"  # with ap_clk, ap_rst_n, CONTROL_PORT and one AXI4 master a `Port`
+INSTANCE = f"{TOP}_1"  # its name in the block design and in the xclbin
 CONTROL_PORT = "s_axi_control"
 CONTROL_ADDRESS_BITS = 12
 ADDRESS_BITS = 64

@@ -7,7 +7,8 @@ Feeding every layer from the reference keeps such a step from growing through th
 from typing import Any
 
 import numpy as np
-from onnx import numpy_helper
+from onnx import GraphProto, numpy_helper
+from typing_extensions import TypedDict
 
 from aeroyolo.export.reference import IntegerReference, Trace, pad, windows
 from aeroyolo.fpga import stage as kinds
@@ -22,14 +23,27 @@ PASS_THROUGH = (kinds.FORK, kinds.FIFO, kinds.DRAM_FIFO, kinds.LONG_FIFO, kinds.
 CHECK_BOARD = "U250"  # the board changes no value
 
 
-def check_layers(ints: IntegerGraph, frame: np.ndarray) -> dict[str, Any]:
+class LayerCheck(TypedDict):
+    size: list[int]
+    layers: int
+    pass_through_layers: int  # that only pass values on
+    values: int
+    differing: int
+    max_step: int
+    worst_fraction: float
+    worst_layer: str | None
+    constant_layers: list[str]
+    passed: bool
+
+
+def check_layers(ints: IntegerGraph, frame: np.ndarray) -> LayerCheck:
     """Convert the network at the size of `frame`, RGB uint8 (rows, columns, 3), and check it."""
     trace = IntegerReference(ints).trace(frame)
     ints = ints.resized((frame.shape[1], frame.shape[0]))
     return compare_layers(Dataflow(ints, find_board(CHECK_BOARD)), trace)
 
 
-def compare_layers(dataflow: Dataflow, trace: Trace) -> dict[str, Any]:
+def compare_layers(dataflow: Dataflow, trace: Trace) -> LayerCheck:
     graph, image = dataflow.model.graph, dataflow.ints.graph.input
     known = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     known[graph.input[0].name] = trace.outputs[image.name][np.newaxis]
@@ -85,7 +99,7 @@ def _expected(stage: Stage, trace: Trace, own_input: np.ndarray) -> np.ndarray:
 
 
 def _execute(
-    stage: Stage, known: dict[str, np.ndarray], shape: tuple[int, ...], graph: Any
+    stage: Stage, known: dict[str, np.ndarray], shape: tuple[int, ...], graph: GraphProto
 ) -> np.ndarray:
     """The stage's outputs, stacked."""
     node = stage.op.onnx_node

@@ -1,11 +1,11 @@
 """An FPGA plan's pictures, and its own page."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from aeroyolo.files import require_replaceable, write_atomically
+from aeroyolo.fpga.plan.summary import PlanSummary, Resource
 from aeroyolo.report.canvas import COLOURS, COLUMN_INCHES, new_figure, open_axes, svg_uri
 from aeroyolo.report.templates import kind_name, templates
 
@@ -17,16 +17,16 @@ def prepare_plan_page(path: Path) -> None:
     require_replaceable(path, "a plan", MARK, within=MARK_WITHIN)
 
 
-def write_plan_page(summary: dict[str, Any], path: Path) -> None:
+def write_plan_page(summary: PlanSummary, path: Path) -> None:
     page = templates().get_template("plan.html")
     write_atomically(path, page.render(fpga=summary, plan_figures=plan_figures(summary)))
 
 
-def plan_figures(summary: dict[str, Any]) -> dict[str, str]:
+def plan_figures(summary: PlanSummary) -> dict[str, str]:
     return {"memory": _memory(summary), "trade_offs": _trade_offs(summary)}
 
 
-def _memory(summary: dict[str, Any]) -> str:
+def _memory(summary: PlanSummary) -> str:
     figure, rows = new_figure(2 * COLUMN_INCHES, 4), summary["plan"]
     axes, below = figure.subplots(), np.zeros(len(rows))
     for kind, colour in zip(summary["memory_by_kind"], COLOURS, strict=False):
@@ -46,10 +46,10 @@ def _memory(summary: dict[str, Any]) -> str:
     return svg_uri(figure)
 
 
-def _trade_offs(summary: dict[str, Any]) -> str:
+def _trade_offs(summary: PlanSummary) -> str:
     figure, rows = new_figure(COLUMN_INCHES, 3), summary["trade_offs"]
     axes, board = open_axes(figure), summary["board_resources"]
-    wholes = {
+    wholes: dict[Resource, tuple[str, int]] = {
         "memory_bytes": ("memory, of the budget", summary["budget_bytes"]),
         "dsp": ("DSPs, of the board", board["dsp"]),
         "lut": ("LUTs, of the board", board["lut"]),

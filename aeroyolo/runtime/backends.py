@@ -31,8 +31,8 @@ BACKENDS = {
     "qonnx": "aeroyolo.export.backend:Qonnx",
     "reference": "aeroyolo.export.backend:Reference",
     "tensorrt": "aeroyolo.jetson.backend:TensorRt",
-    "fpga": "aeroyolo.api.fpga_backend:Fpga",
-    "board": "aeroyolo.api.fpga_backend:Board",
+    "fpga": "aeroyolo.fpga.backend:Fpga",
+    "board": "aeroyolo.fpga.backend:OnBoard",
 }
 FOLDER = "/"  # in place of a suffix
 

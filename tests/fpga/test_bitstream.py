@@ -8,14 +8,15 @@ from pathlib import Path
 import pytest
 
 from aeroyolo.errors import UserError
-from aeroyolo.fpga.boards import BOARDS
+from aeroyolo.fpga.boards import built_in_boards
 from aeroyolo.fpga.folder import open_folder
-from aeroyolo.fpga.vendor.flow import build_bitstream
+from aeroyolo.fpga.vendor.bitstream import build_bitstream
 from aeroyolo.fpga.vendor.writer import write_build_files
 from tests.support.amd import edit_design, retarget, tool_environment
 
 # The stand-in's kernel: 10.5 tiles of block RAM, 2 URAMs and 1,300 LUTs as memory.
 ROUTED_BYTES = 21 * 2304 + 2 * 36864 + 1300 * 8
+BOARDS = built_in_boards()
 FAMILIES = ("KV260", "U250")
 
 
@@ -48,7 +49,7 @@ def test_every_board_builds_exactly_the_exported_rtl(board, folder_for, calls, m
     before = set(folder.path.iterdir())
     result = build_bitstream(folder)
 
-    bitstream, is_alveo = Path(result["bitstream"]), board.startswith("U")
+    bitstream, is_alveo = Path(result["bitstream"]), BOARDS[board].shell.family == "alveo"
     assert bitstream.is_file() and bitstream.suffix == (".xclbin" if is_alveo else ".bit")
     assert is_alveo or bitstream.with_suffix(".hwh").is_file()
     assert set(folder.path.iterdir()) - before == {folder.path / "build"}

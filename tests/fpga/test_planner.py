@@ -10,10 +10,10 @@ import pytest
 
 from aeroyolo import api
 from aeroyolo.errors import UserError
-from aeroyolo.fpga.boards import BOARDS, find_board, parse_budget
+from aeroyolo.fpga.boards import find_board
 from aeroyolo.fpga.plan.cost import Cost
 from aeroyolo.fpga.plan.fitting import fit, likely_losses
-from aeroyolo.fpga.plan.limits import DoesNotFit, read_limits
+from aeroyolo.fpga.plan.limits import DoesNotFit, parse_budget, read_limits
 from aeroyolo.fpga.plan.memory import Memory
 from aeroyolo.fpga.plan.planner import Planner
 from aeroyolo.fpga.plan.schedule import latency_cycles, waits
@@ -123,7 +123,7 @@ def test_a_skip_holds_the_rows_that_the_other_path_lags(dilations, lag):
 )
 def test_a_name_is_planned_within_every_limit(name, size, options, cycles):
     result = api.plan(name, size=size, **options)
-    board = BOARDS[result["board"]]
+    board = find_board(result["board"])
     assert result["cycles_per_frame"] <= cycles
     assert set(result["weight_bits"].values()) == {8}
     assert result["memory_bytes"] <= 10**7

@@ -10,8 +10,7 @@ from aeroyolo.errors import UserError
 from aeroyolo.fpga.board.hardware import Hardware, NoBoard, explained
 from aeroyolo.fpga.board.xrt_registers import Registers
 from aeroyolo.fpga.driver import Buffer
-from aeroyolo.fpga.kernel import TOP, Port
-from aeroyolo.fpga.shells import INSTANCE
+from aeroyolo.fpga.kernel import INSTANCE, TOP, Port
 
 
 class AlveoBuffer(Buffer):

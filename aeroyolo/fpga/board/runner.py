@@ -12,14 +12,13 @@ from aeroyolo.export.load import FOLDER_MODEL
 from aeroyolo.export.onnx_opening import load_onnx
 from aeroyolo.fpga.board.alveo import AlveoDevice
 from aeroyolo.fpga.board.zynq import ZynqDevice
-from aeroyolo.fpga.boards import find_board
+from aeroyolo.fpga.boards import AlveoShell
 from aeroyolo.fpga.driver import Accelerator, Device
 from aeroyolo.fpga.folder import Folder, open_folder
 from aeroyolo.fpga.kernel import MOST_SLOTS
-from aeroyolo.fpga.shells import AlveoShell
 from aeroyolo.fpga.vendor.bitstream import NoBitstream, find_bitstream
 from aeroyolo.ir.card import ModelCard
-from aeroyolo.runtime.prefetch import ahead
+from aeroyolo.runtime.prefetch import prefetch
 from aeroyolo.runtime.runner import Runner, RunOptions
 
 HOST_SLOTS = 2  # beside those in the pipeline: one being filled, and one being read
@@ -55,8 +54,8 @@ class BoardRunner(Runner):
 
     def stream(self, frames: Iterable[np.ndarray]) -> Generator[list[np.ndarray], None, None]:
         """One thread makes the frames and one moves data, while the caller uses the results."""
-        with closing(ahead(map(self.checked, frames))) as made:
-            yield from ahead(self._run(made))
+        with closing(prefetch(map(self.checked, frames))) as made:
+            yield from prefetch(self._run(made))
 
     def close(self) -> None:
         with self._lock:
@@ -90,7 +89,8 @@ def open_runner(path: Path, options: RunOptions) -> Runner:
         raise NoBitstream("The bitstream in {} is fixed at {}x{}.".format(path, *card.size))
     cycles = design["latency_cycles"] + count_slots(folder) * design["cycles_per_frame"]
     patience = LEAST_PATIENCE_SECONDS + PATIENCE_FACTOR * cycles / (design["clock_mhz"] * 1e6)
-    board, shell = design["board"], find_board(design["board"]).shell
-    if isinstance(shell, AlveoShell):
-        return BoardRunner(AlveoDevice(board, shell.bank, bitstream, patience), folder, card)
+    board = folder.board
+    if isinstance(board.shell, AlveoShell):
+        alveo = AlveoDevice(board.name, board.shell.bank, bitstream, patience)
+        return BoardRunner(alveo, folder, card)
     return BoardRunner(ZynqDevice(board, bitstream, patience), folder, card)

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from aeroyolo.fpga.board.hardware import Hardware, NoBoard, explained
-from aeroyolo.fpga.boards import BOARDS
+from aeroyolo.fpga.boards import Board, ZynqShell, built_in_boards
 from aeroyolo.fpga.driver import Buffer
-from aeroyolo.fpga.kernel import CONTROL_ADDRESS_BITS, Port
-from aeroyolo.fpga.shells import INSTANCE, ZynqShell
+from aeroyolo.fpga.kernel import CONTROL_ADDRESS_BITS, INSTANCE, Port
 
 PLL_LOCK_SECONDS = 0.01  # until then the bus is in reset, and an access would hang the processor
 
@@ -33,7 +32,7 @@ class ZynqBuffer(Buffer):
 
 
 class ZynqDevice(Hardware):
-    def __init__(self, board: str, bitstream: Path, patience_seconds: float) -> None:
+    def __init__(self, board: Board, bitstream: Path, patience_seconds: float) -> None:
         super().__init__(patience_seconds)
         self._pynq = pynq = _find_pynq(board)
         with explained(f"load {bitstream} with PYNQ, which needs root"):
@@ -62,16 +61,16 @@ class ZynqDevice(Hardware):
         """The bitstream stays loaded. `Overlay.free` would close PYNQ's one device for good."""
 
 
-def _find_pynq(board: str) -> ModuleType:
+def _find_pynq(board: Board) -> ModuleType:
     try:
         import pynq
     except ImportError as error:
-        raise NoBoard(f"Running on the {board} needs its PYNQ image ({error}).") from error
+        raise NoBoard(f"Running on the {board.name} needs its PYNQ image ({error}).") from error
     # Before 3.1, PYNQ lists Alveo cards too. Their registers are not mapped.
     if not any(device.has_capability("MEMORY_MAPPED") for device in pynq.Device.devices):
-        raise NoBoard(f"PYNQ finds no {board} here.")
-    present = os.environ.get("BOARD", "").upper()  # set by PYNQ's images
-    if present in BOARDS and present != board:
-        raise NoBoard(f"The bitstream is for the {board}, and this is a {present}.")
+        raise NoBoard(f"PYNQ finds no {board.name} here.")
+    present = built_in_boards().get(os.environ.get("BOARD", "").upper())  # set by PYNQ's images
+    if present and present.part != board.part:
+        raise NoBoard(f"The bitstream is for the {board.name}, and this is a {present.name}.")
     module: ModuleType = pynq
     return module

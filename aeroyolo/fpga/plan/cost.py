@@ -8,8 +8,6 @@ from aeroyolo.fpga.plan.folding import count_dsp, products_per_dsp
 from aeroyolo.fpga.plan.memory import Memory
 from aeroyolo.fpga.plan.shapes import Folding, Shape
 
-CHIP_RESOURCES = ("memory_bytes", "bram18", "uram", "dsp", "lut")
-
 # LUTs of logic, fitted to what Yosys maps, less its shift registers and accumulators in logic.
 CONTROL_LUTS, DMA_LUTS = 250, 600
 FIFO_LUTS, MEMORY_LUTS, WINDOW_LUTS, PLAIN_LUTS = 45, 15, 240, 15
@@ -31,14 +29,12 @@ class Cost(NamedTuple):
     dram_skips: float = 0
     loss: float = 0  # of accuracy, by fewer weight bits
 
+    def times(self, factor: float) -> "Cost":
+        return Cost(*(factor * amount for amount in self))
+
 
 def total(costs: Iterable[Cost]) -> Cost:
     return Cost(*map(sum, zip(*costs, strict=True)))
-
-
-def whole(count: float) -> float:
-    """As an int, unless it ends in a layer's half of a URAM."""
-    return int(count) if count == int(count) else count
 
 
 def memory_cost(memory: Memory) -> Cost:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
-from aeroyolo.fpga.boards import BOARDS
+from aeroyolo.fpga.boards import built_in_boards
 from aeroyolo.fpga.plan.limits import DEFAULT_DSP_SHARE, DoesNotFit, Limits
 from aeroyolo.fpga.plan.plan import Plan
 from aeroyolo.fpga.plan.planner import Losses, Planner
@@ -72,9 +72,8 @@ def _fewer_bits(shapes: Shapes, limits: Limits, losses: Losses) -> dict[str, int
             plan = Planner(shapes, limits.tightened(margin), losses).at(cycles)
             if plan is None:
                 break
-            if Planner(with_bits(shapes, plan.weight_bits), limits.tightened(margin / 2)).at(
-                cycles
-            ):
+            trained = Planner(with_bits(shapes, plan.weight_bits), limits.tightened(margin / 2))
+            if trained.at(cycles):
                 return plan.weight_bits
     return None
 
@@ -92,10 +91,11 @@ def _refusal(shapes: Shapes, limits: Limits, may_lower: bool) -> str:
             for name, (used, limit) in nearest.excess.items()
         ]
         cause = f"The nearest plan takes {'; '.join(amounts or ['all that there is'])}."
-    lines = [f"This network does not fit the {limits.board.name}{speed}. {cause}"]
+    verdict = f"This network does not fit the {limits.board.name}{speed}. {cause}"
     ways = list(_ways_out(shapes, limits, nearest, may_lower)) or _roomier(shapes, limits)
-    lines += ["These do fit:", *(f"  {way}" for way in ways)] if ways else []
-    return "\n".join(lines if ways else [*lines, "Choose a smaller network or --size."])
+    if not ways:
+        return f"{verdict}\nChoose a smaller network or --size."
+    return "\n".join([verdict, "These do fit:", *(f"  {way}" for way in ways)])
 
 
 def _ways_out(
@@ -117,7 +117,8 @@ def _ways_out(
         dsp = min(limits.board.dsp, math.ceil(excess["dsp"][0] * 1.02))
         if fits(shapes, replace(limits, dsp=dsp)):
             yield f"--dsp {dsp}"
-    larger = sorted((x for x in BOARDS.values() if x.lut > limits.board.lut), key=lambda x: x.lut)
+    by_size = sorted(built_in_boards().values(), key=lambda board: board.lut)
+    larger = [board for board in by_size if board.lut > limits.board.lut]
     for board in larger[:OTHER_BOARDS_TRIED]:
         dsp = min(board.dsp, max(limits.dsp, int(board.dsp * DEFAULT_DSP_SHARE)))
         if fits(shapes, replace(limits, board=board, dsp=dsp)):
@@ -127,16 +128,15 @@ def _ways_out(
 
 def _roomier(shapes: Shapes, limits: Limits) -> list[str]:
     """Where no one change is enough: all that it takes, on this board or else on the largest."""
-    largest = max(BOARDS.values(), key=lambda board: board.lut)
+    largest = max(built_in_boards().values(), key=lambda board: board.lut)
     for board, fps in ((limits.board, limits.fps), (largest, limits.fps), (largest, None)):
         roomy = Limits(board, 10**9, board.dsp, limits.clock_mhz, fps)
         if plan := Planner(shapes, roomy).best():
-            budget, speed = (
-                _rounded_up(plan.cost.memory_bytes),
-                fps or _rounded_down(plan.fps),
-            )
-            options = f"--budget {budget / 1e6:g}MB --dsp {board.dsp} --fps {speed:g}"
-            return [f"--board {board.name} {options}" + ", without --on-chip" * limits.on_chip]
+            budget, speed = _rounded_up(plan.cost.memory_bytes), fps or _rounded_down(plan.fps)
+            way = f"--budget {budget / 1e6:g}MB --dsp {board.dsp} --fps {speed:g}"
+            if board.is_built_in:
+                way = f"--board {board.name} {way}"
+            return [f"{way}, without --on-chip" if limits.on_chip else way]
     return []
 
 

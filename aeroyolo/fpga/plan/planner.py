@@ -88,7 +88,7 @@ class Planner:
         for _ in range(ROUNDS):
             groups = self._groups(foldings, likely)
             choices = _choices(groups)
-            if not choices.may_fit(Cost(*(limit * HOPELESS for limit in limits))):
+            if not choices.may_fit(limits.times(HOPELESS)):
                 return None
             plan = self.place(self._solve(groups, choices, limits).foldings)
             if not plan.excess:

@@ -15,7 +15,6 @@ from aeroyolo.fpga.folder import BUILD_FOLDER, Folder
 from aeroyolo.fpga.kernel import CONTROL_PORT, TOP
 from aeroyolo.fpga.rtl.signals import CONTROL, MASTER, kernel_signals
 from aeroyolo.fpga.rtl.templates import render
-from aeroyolo.fpga.sim.digest import MULTIPLIER
 from aeroyolo.launch import usable_cores
 from aeroyolo.progress import say
 
@@ -29,6 +28,7 @@ FLAGS = (
 # With this, each DSP watches in every cycle for a weight of -128, which lowering never makes.
 WEIGHT_WATCH = "if(NARROW_WEIGHTS) begin : genNarrowCheck"
 SHOWN_CHARACTERS = 2000
+DIGEST_MULTIPLIER = 1_000_003  # odd, so that one changed value always changes a layer's digest
 
 
 def build_simulator(folder: Folder) -> Path:
@@ -43,7 +43,7 @@ def build_simulator(folder: Folder) -> Path:
         signals=kernel_signals(ports),
         ports=ports,
         probes=folder.probes,
-        multiplier=MULTIPLIER,
+        multiplier=DIGEST_MULTIPLIER,
     )
     rtl = folder.rtl()
     paths = [rtl / name for name in folder.kernel.sources]
@@ -57,7 +57,7 @@ def build_simulator(folder: Folder) -> Path:
         say("Compiling the RTL in Verilator")
         compile_bench(sources, program, FLAGS)
         for other in set(program.parent.glob("simulator-*")) - {program}:
-            other.unlink()
+            other.unlink(missing_ok=True)
     return program.resolve()
 
 

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from aeroyolo.fpga.boards import BOARDS
 from aeroyolo.fpga.folder import BUILD_FOLDER, DESIGN_FILE, Folder, open_folder
 from aeroyolo.fpga.vendor.writer import write_build_files
 
@@ -20,7 +19,7 @@ def retarget(source: Path, path: Path, board: str | None = None, **changes) -> F
         edit_design(path, board=board or open_folder(path).design["board"], **changes)
         folder = open_folder(path)
         limits = folder.design["clock_mhz"], folder.design["budget_bytes"]
-        write_build_files(path, folder.kernel, BOARDS[folder.design["board"]], *limits)
+        write_build_files(path, folder.kernel, folder.board, *limits)
     return open_folder(path)
 
 
