@@ -31,7 +31,7 @@ from qonnx.transformation.general import SortGraph
 from qonnx.transformation.infer_datatypes import InferDataTypes
 from qonnx.transformation.infer_shapes import InferShapes
 
-from aeroyolo.export.limits import require_fpga_support
+from aeroyolo.export.limits import require_fpga_support, within_dsp_limits
 from aeroyolo.export.requant import requantisers
 from aeroyolo.fpga.boards import Board
 from aeroyolo.fpga.finn_graph import sum_name, tensor_names, write_finn_graph
@@ -70,6 +70,7 @@ class Dataflow:
 
     def __init__(self, ints: IntegerGraph, board: Board) -> None:
         require_fpga_support(ints.graph)
+        ints = within_dsp_limits(ints)
         self.ints, self.board = ints, board
         self.requantisers = requantisers(ints)
         self.tensors = tensor_names(ints.graph)

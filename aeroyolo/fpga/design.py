@@ -58,7 +58,7 @@ def write_design(ints: IntegerGraph, plan: Plan, folder: Path) -> Design:
     files = {f"{RTL_FOLDER}/{name}": content for name, content in rtl.files.items()} | {
         WEIGHTS_FILE: rtl.weights,
         GRAPH_FILE: dataflow.model.model.SerializeToString(),
-        FOLDER_MODEL: QdqBuilder(ints).build().SerializeToString(),
+        FOLDER_MODEL: QdqBuilder(dataflow.ints).build().SerializeToString(),
     }
     with tempfile.TemporaryDirectory(prefix=".partial", dir=writable_folder(folder)) as scratch:
         staging = Path(scratch)

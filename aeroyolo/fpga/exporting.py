@@ -72,7 +72,7 @@ def _plan(
 ) -> PlanSummary:
     """What is not INT8 yet may get ReLU and fewer weight bits, as `quantize` would give it."""
     graph, card, ints = open_network(model, classes, size)
-    if graph.has_silu and not ints:
+    if graph.non_relu_activations and not ints:
         say("An FPGA needs ReLU, so this plans what `quantize --board` distils the model into.")
         graph = graph.with_relu()
     require_fpga_support(graph)

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from numpy.typing import ArrayLike
 
 from aeroyolo.export.onnx_files import QONNX_DOMAIN
 from aeroyolo.export.reference import weight_matrix
 from aeroyolo.export.requant import Requantiser
 from aeroyolo.ir.graph import Graph, Layer
 from aeroyolo.ir.integer_graph import ACTIVATION_MAX, IntegerGraph
+from aeroyolo.ir.onnx_builder import GraphBuilder, Port, port
 
 OPSET = 13
-IR_VERSION = 8
 
 
 def tensor_names(graph: Graph) -> dict[str, str]:
@@ -42,32 +42,39 @@ class _Writer:
     def __init__(self, ints: IntegerGraph, constants: dict[str, Requantiser]) -> None:
         self.ints, self.constants = ints, constants
         self.names = tensor_names(ints.graph)
-        self.graph = onnx.GraphProto(name="aeroyolo")
+        self.builder = GraphBuilder()
+        self.tensors: dict[str, Port] = {}
+        self.annotations: list[onnx.TensorAnnotation] = []
 
     def write(self, layer: Layer) -> None:
         output, inputs = self.names[layer.name], [self.names[name] for name in layer.inputs]
-        if layer.op in ("conv", "head"):
-            self._convolve(layer, inputs[0], output)
+        match layer.op:
+            case "conv" | "head":
+                self._convolve(layer, inputs[0], output)
+            case "add":
+                self._node("Add", inputs, sum_name(output))
+            case "concat":
+                self._node("Concat", inputs, output, axis=3)
+            case "upsample":
+                factors = self._constant(f"{output}_factors", [1, 2, 2, 1])
+                self._node("Resize", [inputs[0], "", factors], output, mode="nearest")
+            case "pool":
+                window = {"kernel_shape": [layer.kernel] * 2, "pads": [layer.padding] * 4}
+                self._node(
+                    "MaxPoolNHWC", inputs, output, domain=QONNX_DOMAIN, strides=[1, 1], **window
+                )
+        if layer.rule.accumulates:
             self._requantise(layer, output)
-        elif layer.op == "add":
-            self._node("Add", inputs, sum_name(output))
-            self._requantise(layer, output)
-        elif layer.op == "concat":
-            self._node("Concat", inputs, output, axis=3)
-        elif layer.op == "upsample":
-            factors = self._constant(f"{output}_factors", [1, 2, 2, 1])
-            self._node("Resize", [inputs[0], "", factors], output, mode="nearest")
-        elif layer.op == "pool":
-            window = {"kernel_shape": [layer.kernel] * 2, "pads": [layer.padding] * 4}
-            self._node("MaxPoolNHWC", inputs, output, domain=QONNX_DOMAIN, strides=[1, 1], **window)
-        ports = {"input": self.graph.input, "head": self.graph.output}
-        self._declare(output, self._shape(layer), self._datatype(layer), ports.get(layer.op))
+        self._declare(output, self._shape(layer), self._datatype(layer))
 
     def finish(self) -> onnx.ModelProto:
-        opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(QONNX_DOMAIN, 1)]
-        return helper.make_model(
-            self.graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="aeroyolo"
-        )
+        graph = self.ints.graph
+        inputs = [self.tensors.pop(self.names[graph.input.name])]
+        outputs = [self.tensors.pop(self.names[head.name]) for head in graph.heads]
+        model = self.builder.model("aeroyolo", inputs, outputs, opset=OPSET)
+        model.graph.value_info.extend(self.tensors.values())
+        model.graph.quantization_annotation.extend(self.annotations)
+        return model
 
     def _convolve(self, layer: Layer, vectors: str, output: str) -> None:
         source, matrix = self.ints.graph[layer.inputs[0]], weight_matrix(self.ints, layer)
@@ -92,7 +99,7 @@ class _Writer:
         )
         if layer.depthwise:
             sparsity = str({"dw": {"kernel_shape": [layer.kernel] * 2}})
-            notes = self.graph.quantization_annotation[-1].quant_parameter_tensor_names
+            notes = self.annotations[-1].quant_parameter_tensor_names
             notes.add(key="tensor_sparsity", value=sparsity)
         self._node("MatMul", [vectors, weights], sum_name(output))
 
@@ -121,27 +128,25 @@ class _Writer:
         return 1, *layer.shape(self.ints.card.size)
 
     def _datatype(self, layer: Layer) -> str:
-        if layer.op == "head":
+        if layer.is_head:
             return f"INT{self.constants[layer.name].output_bits}"
         bits = ACTIVATION_MAX.bit_length()
         return f"INT{bits + 1}" if self.ints.graph.is_signed(layer) else f"UINT{bits}"
 
     def _node(self, op: str, inputs: list[str], output: str, **attributes: Any) -> str:
-        self.graph.node.append(helper.make_node(op, inputs, [output], output, **attributes))
-        return output
+        return self.builder.node(op, output, inputs, **attributes)
 
-    def _constant(self, name: str, value: Any, datatype: str = "FLOAT32") -> str:
+    def _constant(self, name: str, value: ArrayLike, datatype: str = "FLOAT32") -> str:
         array = np.asarray(value, np.float32)  # FINN keeps integers in float32 too
-        self.graph.initializer.append(numpy_helper.from_array(array, name))
         self._declare(name, array.shape, datatype)
-        return name
+        return self.builder.constant(name, array)
 
-    def _declare(self, name: str, shape: tuple[int, ...], datatype: str, ports: Any = None) -> None:
-        info = helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
-        (self.graph.value_info if ports is None else ports).append(info)
+    def _declare(self, name: str, shape: tuple[int, ...], datatype: str) -> None:
+        self.tensors[name] = port(name, np.float32, shape)
         if datatype == "FLOAT32":  # the default
             return
-        notes = self.graph.quantization_annotation.add(tensor_name=name)
+        notes = onnx.TensorAnnotation(tensor_name=name)
         notes.quant_parameter_tensor_names.add(key="finn_datatype", value=datatype)
         if len(shape) == 4:
             notes.quant_parameter_tensor_names.add(key="tensor_layout", value=str(list("NHWC")))
+        self.annotations.append(notes)

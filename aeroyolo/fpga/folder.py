@@ -15,7 +15,7 @@ from aeroyolo.fpga.boards import Board, built_in_boards, find_board
 from aeroyolo.fpga.kernel import Kernel
 from aeroyolo.fpga.plan.summary import PlanSummary
 from aeroyolo.fpga.probes import Probes
-from aeroyolo.stored import MAX_RECORD_BYTES, Versioned, parse_stored
+from aeroyolo.stored import MAX_RECORD_BYTES, Versioned, parse_stored, refuse_lfs_pointer
 
 FORMAT_VERSION = 2
 GRAPH_FILE = "finn.onnx"
@@ -76,6 +76,8 @@ class Folder:
     def checked(self, name: str) -> Path:
         """The weights or the model, which would give wrong results without a word if changed."""
         path = self.path / name
+        if path.is_file():
+            refuse_lfs_pointer(path)
         if not path.is_file() or file_hash(path) != self.design["hashes"].get(name):
             raise UserError(f"{path} is missing, damaged or of another design. {EXPORT_AGAIN}")
         return path

@@ -45,11 +45,15 @@ def folder_for(fpga_folder, tmp_path):
 def test_every_board_builds_exactly_the_exported_rtl(board, folder_for, calls, monkeypatch):
     has_uram = BOARDS[board].uram > 0
     monkeypatch.setenv("FAKE_URAM", "2" if has_uram else "none")
+    shell = BOARDS[board].shell
+    is_alveo = shell.family == "alveo"
+    if not is_alveo:
+        monkeypatch.setenv("FAKE_BOARD_FILES", f"{shell.board_part.partition(':')[2]}:1.0")
     folder = folder_for(board)
     before = set(folder.path.iterdir())
     result = build_bitstream(folder)
 
-    bitstream, is_alveo = Path(result["bitstream"]), BOARDS[board].shell.family == "alveo"
+    bitstream = Path(result["bitstream"])
     assert bitstream.is_file() and bitstream.suffix == (".xclbin" if is_alveo else ".bit")
     assert is_alveo or bitstream.with_suffix(".hwh").is_file()
     assert set(folder.path.iterdir()) - before == {folder.path / "build"}

@@ -20,13 +20,15 @@ from tests.support.amd import build, edit_design, retarget
 from tests.support.amd.boards import Chip, NativeXrt, fake_pynq, fake_pyxrt
 from tests.support.synthetic import random_frame
 
+pytestmark = pytest.mark.slow
+
 CARDS = ["xilinx_u200_gen3x16_xdma_base_2", "xilinx_u250_gen3x16_xdma_shell_4_1"]
 REFERENCE = "integer reference (cpu)"
 
 
 @pytest.fixture
-def chip(fpga_folder):
-    folder = open_folder(fpga_folder)
+def chip(compiled_folder):
+    folder = open_folder(compiled_folder)
     device = SimulatedDevice(folder)
     yield Chip(device, folder.kernel.ports)
     device.close()

@@ -5,15 +5,18 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 
 from aeroyolo import api
 from aeroyolo.errors import UserError
+from aeroyolo.export.limits import within_dsp_limits
 from aeroyolo.export.reference import IntegerReference
-from aeroyolo.export.requant import settle_dead_channels
+from aeroyolo.files import locked_folder
 from aeroyolo.fpga import convert
 from aeroyolo.fpga.apply_plan import apply_plan
 from aeroyolo.fpga.boards import find_board
@@ -24,8 +27,10 @@ from aeroyolo.fpga.layer_check import check_layers, compare_layers
 from aeroyolo.ir.graph import Graph
 from aeroyolo.ir.integer_graph import IntegerConv
 from aeroyolo.model.scope import Scope
-from tests.support import ROOT
+from tests.support import ROOT, STORED
 from tests.support.synthetic import plan_for, random_frame, random_integer_graph, tiny_graph
+
+pytestmark = pytest.mark.slow
 
 SIZE = (224, 160)  # one value is under 0.1% of every layer
 FRAME = random_frame(SIZE, seed=1)
@@ -41,7 +46,7 @@ def ints():
         conv = convs[name] = replace(convs[name])
         conv.weight_scale[:3] *= [1e-12, 1e-3, 0]
         conv.bias[3] = 1e3
-    return settle_dead_channels(replace(ints, convs=convs))
+    return within_dsp_limits(replace(ints, convs=convs))
 
 
 @pytest.fixture(scope="module")
@@ -229,6 +234,15 @@ def test_an_export_replaces_its_own_files_and_no_others(ints, tmp_path):
         api.plan("yolov5p", out=tmp_path)
 
 
+@pytest.mark.parametrize("model", ["yolov5p", STORED / "int8.onnx"])
+def test_a_second_run_into_a_folder_is_refused(model, tmp_path):
+    with locked_folder(tmp_path), ThreadPoolExecutor() as other:
+        run = other.submit(api.export, model, "fpga", tmp_path, size=64)
+        with pytest.raises(UserError, match="Another run"):
+            run.result()
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_folder_without_rtl_still_predicts_and_can_be_upgraded(fpga_folder, tmp_path):
     for name in ("integer_graph.onnx", "finn.onnx"):
         shutil.copy(fpga_folder / name, tmp_path)
@@ -240,6 +254,22 @@ def test_a_folder_without_rtl_still_predicts_and_can_be_upgraded(fpga_folder, tm
     api.export(tmp_path, "fpga", tmp_path, dsp=60, bitstream=False)
     assert open_folder(tmp_path).kernel.sources
     np.testing.assert_array_equal(before[0], api.Detector(tmp_path).runner(frame)[0])
+
+
+def test_a_stored_graph_still_finds_its_operations():
+    from qonnx.custom_op.registry import getCustomOp
+
+    nodes = onnx.load(STORED / "fpga-1" / "finn.onnx").graph.node
+    assert all(getCustomOp(node).onnx_node is node for node in nodes)
+
+
+def test_a_new_graph_names_our_operations_as_stored_ones_do(fpga_folder):
+    """A stored `finn.onnx` finds them by these names, so they may never change."""
+    nodes = onnx.load(fpga_folder / "finn.onnx").graph.node
+    ours = {(x.domain, x.op_type) for x in nodes if not x.domain.startswith("finn.")}
+    kinds = ("DuplicateStreams", "ElementwiseAdd", "StreamingConcat", "Pool", "VVAU")
+    kinds += ("UpsampleNearestNeighbour", "LongFIFO", "DramFIFO")
+    assert ours == {("aeroyolo.fpga.rtl.ops", f"{kind}_rtl") for kind in kinds}
 
 
 def test_a_run_is_silent_and_leaves_only_its_folder(tmp_path):

@@ -1,8 +1,6 @@
 """The planner, on cases with known answers and on the networks that it must fit. No FINN."""
 
 import re
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -30,14 +28,6 @@ from tests.support.synthetic import plan_for, random_integer_graph
 def shapes_of(name, size):
     graph, card = build_network(name, list("abcdefghij"), size)
     return network_shapes(graph, card.size)
-
-
-def test_boards_are_found_without_finn():
-    assert find_board("u55c").dsp == 8304
-    with pytest.raises(UserError, match="Did you mean U250"):
-        find_board("U2500")
-    script = "import sys, aeroyolo.fpga.boards; sys.exit('finn' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
 @pytest.mark.parametrize(

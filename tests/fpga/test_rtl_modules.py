@@ -9,8 +9,10 @@ import pytest
 
 from aeroyolo.fpga.rtl.signals import MASTER
 from aeroyolo.fpga.rtl.sources import FINN_LIBRARY, SHELL_FILES, read_sources
-from aeroyolo.fpga.sim.verilator import BENCH_FOLDER, FLAGS, compile_bench
+from aeroyolo.fpga.sim.verilator import BENCH_FOLDER, ONE_FILE, QUICK, compile_bench
 from tests.support import SUPPORT
+
+pytestmark = pytest.mark.slow
 
 LOADING, CYCLES = 8000, 40_000
 RNG = np.random.default_rng(0)
@@ -213,9 +215,12 @@ def bench_block(name, case, base):
 
 
 @pytest.fixture(scope="module")
-def results(tmp_path_factory):
+def results(once):
+    return once("modules", run_all_cases)
+
+
+def run_all_cases(folder):
     """For each of three seeds, the words that came out, by case and port."""
-    folder = tmp_path_factory.mktemp("modules")
     blocks = [bench_block(*item, 256 + 16384 * index) for index, item in enumerate(CASES.items())]
     bench = f"""module bench (input logic clk);
     int now = 0;  always_ff @(posedge clk) now <= now + 1;
@@ -229,7 +234,7 @@ def results(tmp_path_factory):
     paths = [*(FINN_LIBRARY / "mvu" / f"{name}.sv" for name in matrix), *SHELL_FILES]
     paths += [BENCH_FOLDER / "ay_memory_model.sv", *(SUPPORT / "rtl").iterdir()]
     sources = read_sources(paths) | {"bench.sv": bench}
-    compile_bench(sources, folder / "bench", FLAGS)
+    compile_bench(sources, folder / "bench", (*QUICK, ONE_FILE))
     runs = []
     for seed in "123":
         command = [folder / "bench", str(CYCLES), seed]

@@ -12,7 +12,6 @@ import pytest
 
 from aeroyolo import api
 from aeroyolo.errors import UserError
-from aeroyolo.export.requant import settle_dead_channels
 from aeroyolo.extras import EXTRAS
 from aeroyolo.files import file_hash, write_json
 from aeroyolo.fpga.design import write_design
@@ -30,12 +29,12 @@ from tests.support.synthetic import (
     tiny_plan,
 )
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
-def own_copy(fpga_folder, tmp_path):
-    """With the simulator that is already compiled."""
-    api.simulate(fpga_folder)
-    return shutil.copytree(fpga_folder, tmp_path / "a copy")
+def own_copy(compiled_folder, tmp_path):
+    return shutil.copytree(compiled_folder, tmp_path / "a copy")
 
 
 def with_memories(plan, change):
@@ -59,7 +58,7 @@ def test_each_family_matches_on_real_images(name, size, dsp, real_data, tmp_path
     for layer in ("l3_conv", "head8"):  # dead, weak and saturated channels, as trained ones have
         convs[layer].weight_scale[:3] *= [1e-12, 1e-3, 0]
         convs[layer].bias[3] = 1e3
-    ints = settle_dead_channels(replace(ints, convs=convs))
+    ints = replace(ints, convs=convs)
     plan = plan_for(ints, "ZCU104", dsp=dsp)
     longest = max(plan.memories, key=lambda x: bool(x.frame_bytes) * x.words * x.bits)
     plan = with_memories(plan, lambda x: replace(x, style="dram") if x is longest else x)
@@ -72,10 +71,12 @@ def test_each_family_matches_on_real_images(name, size, dsp, real_data, tmp_path
     assert result["layers"] == len(ints.graph.layers)
 
 
-def test_every_kind_of_layer_and_memory_keeps_to_the_plan(fpga_folder):
-    result = api.simulate(fpga_folder, frames=12)
+def test_every_kind_of_layer_and_memory_keeps_to_the_plan(compiled_folder):
+    result = api.simulate(compiled_folder, frames=12)
     assert_as_planned(result)
-    assert result["pipeline_filled"] and not api.simulate(fpga_folder, frames=2)["pipeline_filled"]
+    assert (
+        result["pipeline_filled"] and not api.simulate(compiled_folder, frames=2)["pipeline_filled"]
+    )
     assert result["values"] == 12 * (8 * 16 + 4 * 8) * 24
     on_chip = [row for row in result["fifos"] if row["style"] != "dram"]
     assert all(0 < row["peak"] <= row["depth"] + 2 for row in on_chip)
@@ -84,8 +85,8 @@ def test_every_kind_of_layer_and_memory_keeps_to_the_plan(fpga_folder):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_heavy_stalls_slow_it_down_and_change_nothing(fpga_folder, seed):
-    result = api.simulate(fpga_folder, frames=10, stalls=0.9, dram_latency=3000, seed=seed)
+def test_heavy_stalls_slow_it_down_and_change_nothing(compiled_folder, seed):
+    result = api.simulate(compiled_folder, frames=10, stalls=0.9, dram_latency=3000, seed=seed)
     assert result["passed"]
     assert result["latency_cycles"] > 1.5 * result["planned"]["latency_cycles"]
 
@@ -137,6 +138,12 @@ def test_a_missing_file_is_named(own_copy, name):
         api.simulate(own_copy)
 
 
+def test_a_git_lfs_pointer_is_called_that(own_copy):
+    (own_copy / "weights.bin").write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(UserError, match="Git LFS pointer"):
+        api.simulate(own_copy)
+
+
 def test_a_constant_layer_proves_nothing(fpga_folder):
     ints = tiny_graph()
     ints.convs["reduce"].weight[:] = 0  # each channel keeps its own bias
@@ -147,8 +154,8 @@ def test_a_constant_layer_proves_nothing(fpga_folder):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_registers_hold_what_is_written_under_stalls(fpga_folder, seed):
-    folder, rng = open_folder(fpga_folder), np.random.default_rng(seed)
+def test_the_registers_hold_what_is_written_under_stalls(compiled_folder, seed):
+    folder, rng = open_folder(compiled_folder), np.random.default_rng(seed)
     with closing(SimulatedDevice(folder, stall_percent=60, seed=seed)) as device:
         for slots in rng.integers(0, 256, 20):
             device.write(Register.SLOTS, np.array([slots, 9]))  # SUBMITTED, which stays 0 in reset
@@ -163,8 +170,8 @@ def test_the_registers_hold_what_is_written_under_stalls(fpga_folder, seed):
         assert device.read(Register.SIGNATURE) == folder.kernel.signature
 
 
-def test_a_buffer_that_is_too_small_is_a_bus_error(fpga_folder):
-    folder = open_folder(fpga_folder)
+def test_a_buffer_that_is_too_small_is_a_bus_error(compiled_folder):
+    folder = open_folder(compiled_folder)
     with closing(SimulatedDevice(folder)) as device:
         accelerator = Accelerator(device, folder, [(8, 16, 24), (4, 8, 24)], slots=1)
         device.write(Register.SLOTS, np.array([2]))

@@ -25,11 +25,11 @@ def layer_memories(
     """`waits` has one entry for each input, and `period` is the design's cycles a frame."""
     for port, wait in enumerate(waits):
         yield _input_fifo(shape, folding, port, wait, period)
-    if shape.layer.op in ("input", "head"):
+    if shape.has_dma:
         yield dma_buffer(shape.layer.name)
     if shape.has_window:
         yield _line_buffer(shape, folding)
-    if shape.layer.op == "upsample":
+    if shape.upsamples:
         yield _repeated_row(shape, folding)
     if shape.layer.depthwise:
         yield _depthwise_weights(shape, folding)
@@ -96,6 +96,6 @@ def _mvau_memories(shape: Shape, folding: Folding) -> Iterator[Memory]:
 def _requantiser_memories(shape: Shape, folding: Folding) -> Iterator[Memory]:
     name, lanes = shape.layer.name, folding.out_lanes
     # An add has the same constants in every channel.
-    words = 1 if shape.layer.op == "add" else shape.output.channels // lanes
+    words = shape.output.channels // lanes if shape.layer.has_weights else 1
     yield Memory(name, "constants", lanes * shape.constant_bits, words)
     yield Memory(name, "queue", lanes * shape.output.bits, words=1)

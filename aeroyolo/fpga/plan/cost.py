@@ -68,7 +68,6 @@ def _luts_around(memory: Memory) -> int:
 
 
 def logic_cost(shape: Shape, folding: Folding, source_lanes: Sequence[int]) -> Cost:
-    output, op = shape.output, shape.layer.op
     luts = PLAIN_LUTS + sum(
         _converter(lanes, folding.lanes, source.bits)
         for lanes, source in zip(source_lanes, shape.inputs, strict=True)
@@ -87,9 +86,9 @@ def logic_cost(shape: Shape, folding: Folding, source_lanes: Sequence[int]) -> C
     if shape.has_requantiser:
         luts += REQUANTISER_LUTS + REQUANTISER_LANE_LUTS * folding.out_lanes
     dram_bytes = 0
-    if op in ("input", "head"):  # each has an AXI master; the registers are counted with the input
-        luts += DMA_LUTS + (CONTROL_LUTS if op == "input" else 0)
-        dram_bytes = output.frame_bytes
+    if shape.has_dma:  # each has an AXI master; the registers are counted with the input
+        luts += DMA_LUTS + (CONTROL_LUTS if shape.layer.is_input else 0)
+        dram_bytes = shape.output.frame_bytes
     return Cost(dsp=count_dsp(shape, folding), lut=luts, dram_bytes=dram_bytes)
 
 

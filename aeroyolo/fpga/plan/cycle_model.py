@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from aeroyolo.fpga.constants import BEAT_BYTES
 from aeroyolo.fpga.plan.shapes import Folding, Shape
+from aeroyolo.ir.ops import IMAGE_CHANNELS
 
 # Pipeline stages, from a layer's last cycle of work to the output of the next layer's FIFO.
 PLAIN_DELAY, REQUANTISER_DELAY, MVAU_DELAY, WINDOW_DELAY = 6, 8, 8, 6
-IMAGE_PIXEL_BYTES = 3
+IMAGE_PIXEL_BYTES = IMAGE_CHANNELS
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def layer_timing(shape: Shape, folding: Folding) -> Timing:
     else:
         pixel = intake = shape.taps * channels // folding.lanes
     row = shape.output.columns * pixel
-    if shape.layer.op == "input":
+    if shape.layer.is_input:
         row = math.ceil(row * repacking(IMAGE_PIXEL_BYTES))
     if not shape.has_window:
         return Timing(pixel, intake, row, delay)
@@ -85,7 +86,7 @@ def _window_timing(shape: Shape, folding: Folding) -> _WindowTiming:
     jump = stride * shape.padded_columns - (shape.output.columns - 1) * stride
     refill = shape.window_reach * pixel_words
     if folding.whole_window:  # it takes a pixel a cycle, unless the image's reader is slower
-        slower = repacking(IMAGE_PIXEL_BYTES) if source.channels == IMAGE_PIXEL_BYTES else 1
+        slower = repacking(IMAGE_PIXEL_BYTES) if source.channels == IMAGE_CHANNELS else 1
         return _WindowTiming(stride, math.ceil(slower * jump), math.ceil(slower * refill))
     # It reads on while it gives out the windows on either side of the jump, unless depthwise.
     hidden = 2 * shape.taps - shape.layer.kernel - 1 if shape.has_mvau else 0

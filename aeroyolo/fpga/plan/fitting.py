@@ -10,6 +10,7 @@ from aeroyolo.fpga.plan.plan import Plan
 from aeroyolo.fpga.plan.planner import Losses, Planner
 from aeroyolo.fpga.plan.shapes import Shape, with_bits
 from aeroyolo.ir.graph import WEIGHT_BITS
+from aeroyolo.ir.ops import IMAGE_CHANNELS
 
 Shapes = Mapping[str, Shape]
 
@@ -49,7 +50,7 @@ def likely_losses(shapes: Shapes) -> Losses:
     return {
         name: {bits: 4.0 ** (most - bits) - 1 for bits in WEIGHT_BITS if bits <= shape.weight_bits}
         for name, shape in shapes.items()
-        if shape.layer.op == "conv" and shape.has_mvau and shape.inputs[0].channels > 3
+        if shape.has_mvau and not shape.layer.is_head and shape.inputs[0].channels > IMAGE_CHANNELS
     }
 
 

@@ -49,16 +49,16 @@ def products_per_dsp(shape: Shape, weight_bits: int) -> int:
 def _foldings(shape: Shape, step: int, cycles: int) -> list[Folding]:
     """All have the same `out_lanes`, so that a layer's choice does not bind its readers'."""
     channels = shape.output.channels
-    if shape.layer.op == "input":
+    if shape.layer.is_input:
         return _in_time(shape, [Folding(channels, channels)], cycles)
     common = math.gcd(*(tensor.channels for tensor in shape.inputs))
     lanes = [count for count in _lane_counts(common) if count % step == 0]
-    if shape.layer.op not in ("conv", "head"):
+    if not shape.layer.has_weights:
         return _in_time(shape, [Folding(count, count) for count in lanes], cycles)[:1]
     for out_lanes in _lane_counts(channels):
         drain = channels // out_lanes  # the cycles in which a pixel leaves
-        if shape.layer.op == "head":
-            drain = math.ceil(drain * repacking(out_lanes * shape.output.bits // 8))
+        if shape.layer.is_head:
+            drain = math.ceil(drain * repacking(out_lanes * shape.output.value_bytes))
         if drain * shape.output.pixels > cycles:
             continue
         if shape.has_mvau:

@@ -43,7 +43,7 @@ def waits(
         own = layer_timing(shape, foldings[name])
         step = (period - own.frame_gap) / shape.output.pixels
         offsets = np.arange(shape.output.pixels) * step
-        sources = [x for x in shape.layer.inputs if shapes[x].layer.op != "input"]
+        sources = [x for x in shape.layer.inputs if not shapes[x].layer.is_input]
         needed = _needed(shape)
         # The sliding window runs this far ahead of the work, so its input is needed earlier.
         lead = own.vectors * step if own.vectors else own.row_gap
@@ -74,14 +74,14 @@ def latency_cycles(shapes: Mapping[str, Shape], foldings: Mapping[str, Folding])
         # end[i] = max(ready[i], end[i - 1] + step), without a loop.
         work = np.arange(shape.output.pixels) * (own.row / shape.output.columns)
         ends[name] = np.maximum.accumulate(ready - work) + work + own.delay
-    last = max(ends[name][-1] for name, shape in shapes.items() if shape.layer.op == "head")
+    last = max(ends[name][-1] for name, shape in shapes.items() if shape.layer.is_head)
     return round(last) + DRAM_LATENCY
 
 
 def _needed(shape: Shape) -> np.ndarray:
     """For each output pixel, the last input pixel that must have come."""
     pixels = np.arange(shape.output.pixels)
-    if shape.layer.op == "upsample":
+    if shape.upsamples:
         row, column = np.divmod(pixels, shape.output.columns)
         return row // 2 * shape.inputs[0].columns + column // 2
     if shape.has_window:
@@ -94,7 +94,7 @@ def _taken(shape: Shape, folding: Folding, own: Timing) -> tuple[np.ndarray, int
     long after its start it has taken its own."""
     pixels = np.arange(shape.output.pixels)
     row, column = np.divmod(pixels, shape.output.columns)
-    if shape.layer.op == "upsample":  # it holds a row, and frees a pixel after its fourth copy
+    if shape.upsamples:  # it holds a row, and frees a pixel after its fourth copy
         return (row // 2 + 1) * shape.inputs[0].columns + row % 2 * (column // 2) - 1, own.pixel
     if not shape.has_window:
         return pixels, own.intake

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from aeroyolo.export.limits import within_dsp_limits
 from aeroyolo.export.requant import HEAD_BITS, WIDE_PORT, constant_bits, requantisers
 from aeroyolo.ir.card import Size
 from aeroyolo.ir.graph import WEIGHT_BITS, Graph, Layer
@@ -45,7 +46,7 @@ class Shape:
     @property
     def has_mvau(self) -> bool:
         """FINN's matrix-vector unit, which does all convolutions but the depthwise ones."""
-        return self.layer.op in ("conv", "head") and not self.layer.depthwise
+        return self.layer.has_weights and not self.layer.depthwise
 
     @property
     def has_window(self) -> bool:
@@ -54,6 +55,15 @@ class Shape:
     @property
     def has_requantiser(self) -> bool:
         return self.sum_bits > 0
+
+    @property
+    def has_dma(self) -> bool:
+        """It reads the frame from the host's memory, or writes results there."""
+        return self.layer.is_input or self.layer.is_head
+
+    @property
+    def upsamples(self) -> bool:
+        return any(source.rows < self.output.rows for source in self.inputs)
 
     @property
     def taps(self) -> int:
@@ -101,15 +111,15 @@ def network_shapes(graph: Graph, size: Size) -> dict[str, Shape]:
     for layer in graph:
         inputs = tuple(shapes[name].output for name in layer.inputs)
         weight_bits, sum_bits = 0, 0
-        if layer.op in ("conv", "head"):
+        if layer.has_weights:
             weight_bits, terms = max(WEIGHT_BITS), math.prod(graph.weight_shape(layer)[1:])
             sum_bits = min(WIDE_PORT, inputs[0].bits + weight_bits + terms.bit_length())
-        elif layer.op == "add":
+        elif layer.rule.accumulates:
             sum_bits = max(tensor.bits for tensor in inputs) + 2
         bits = ACTIVATION_MAX.bit_length() + graph.is_signed(layer)
         shapes[layer.name] = Shape(
             layer,
-            Tensor(*layer.shape(size), HEAD_BITS if layer.op == "head" else bits),
+            Tensor(*layer.shape(size), HEAD_BITS if layer.is_head else bits),
             inputs,
             weight_bits,
             sum_bits,
@@ -121,7 +131,7 @@ def network_shapes(graph: Graph, size: Size) -> dict[str, Shape]:
 def model_shapes(ints: IntegerGraph) -> dict[str, Shape]:
     """With the widths that these weights have."""
     shapes = network_shapes(ints.graph, ints.card.size)
-    for name, constants in requantisers(ints).items():
+    for name, constants in requantisers(within_dsp_limits(ints)).items():
         shapes[name] = replace(
             shapes[name],
             weight_bits=ints.convs[name].bits if name in ints.convs else 0,

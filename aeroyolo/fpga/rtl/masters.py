@@ -55,7 +55,7 @@ def _dma(name: str, module: str, layer: Layer, plan: Plan) -> Part:
     tensor, lanes = plan.shapes[layer.name].output, plan.foldings[layer.name].out_lanes
     return Part(
         name=name,
-        kind="FrameReader" if layer.op == "input" else "ResultWriter",
+        kind="FrameReader" if layer.is_input else "ResultWriter",
         layer=layer.name,
         module=module,
         parameters={

@@ -23,8 +23,13 @@ FLAGS = (
     *("--cc", "--exe", "--build", "-O3", "--no-timing", "--timescale", "1ns/1ps"),
     *("-Wno-fatal", "-Wno-lint", "-Wno-style", "--quiet", "--x-assign", "fast"),
     *("--x-initial", "unique", "--output-split", "40000", "--output-split-cfuncs", "500"),
-    *("-MAKEFLAGS", "-s", "-MAKEFLAGS", "OPT_FAST=-O2", "-MAKEFLAGS", "OPT_GLOBAL=-O2"),
 )
+# For make. A quick build takes 40% less time, and its simulator runs a third longer.
+OPTIMISED = ("OPT_FAST=-O2", "OPT_GLOBAL=-O2")
+QUICK = ("OPT_FAST=-Og", "OPT_GLOBAL=-O0")
+ONE_FILE = "VM_PARALLEL_BUILDS=0"  # for so little C++ that its headers would take most of the time
+SHORT_LATENCY_CYCLES = 1_000_000
+FEW_PARTS = 150
 # With this, each DSP watches in every cycle for a weight of -128, which lowering never makes.
 WEIGHT_WATCH = "if(NARROW_WEIGHTS) begin : genNarrowCheck"
 SHOWN_CHARACTERS = 2000
@@ -50,21 +55,39 @@ def build_simulator(folder: Folder) -> Path:
     paths += [BENCH_FOLDER / "ay_memory_model.sv", BENCH_FOLDER / "host.cpp"]
     sources = {path.name: path.read_text(encoding="utf-8") for path in paths} | {"bench.sv": bench}
     sources = {name: text.replace(WEIGHT_WATCH, "if(0) begin") for name, text in sources.items()}
-    key = value_hash(sources, FLAGS, platform.node(), platform.machine())  # a folder may travel
+    settings = _make_settings(folder)
+    machine = platform.node(), platform.machine()  # a folder may travel
+    key = value_hash(sources, FLAGS, settings, machine)
     program = folder.path / BUILD_FOLDER / f"simulator-{key[:16]}"
     if not os.access(program, os.X_OK):
         writable_folder(program.parent)
         say("Compiling the RTL in Verilator")
-        compile_bench(sources, program, FLAGS)
+        compile_bench(sources, program, settings)
         for other in set(program.parent.glob("simulator-*")) - {program}:
             other.unlink(missing_ok=True)
     return program.resolve()
 
 
-def compile_bench(sources: Mapping[str, str], program: Path, flags: Sequence[str]) -> None:
+def _make_settings(folder: Folder) -> tuple[str, ...]:
+    """A short simulation would not win back the time that optimising takes."""
+    if folder.design["latency_cycles"] > SHORT_LATENCY_CYCLES:
+        return OPTIMISED
+    return (*QUICK, ONE_FILE) if len(folder.probes.parts) <= FEW_PARTS else QUICK
+
+
+def compile_bench(sources: Mapping[str, str], program: Path, settings: Sequence[str]) -> None:
     """The top module is `bench`. It is built elsewhere, as make cannot take a path with spaces."""
-    jobs = ["-j", str(usable_cores())]
-    command = ["verilator", *flags, *jobs, "--top-module", "bench", *sources]
+    make = [word for setting in ("-s", *settings) for word in ("-MAKEFLAGS", setting)]
+    command = [
+        "verilator",
+        *FLAGS,
+        *make,
+        "-j",
+        str(usable_cores()),
+        "--top-module",
+        "bench",
+        *sources,
+    ]
     with tempfile.TemporaryDirectory() as scratch:
         for name, text in sources.items():
             Path(scratch, name).write_text(text, encoding="utf-8")
