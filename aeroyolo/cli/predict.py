@@ -36,6 +36,8 @@ def command(
     printer = (JsonPrinter if json else TablePrinter)(sys.stdout)
     saving = {"out": out, "save": save, "into": printer}
     # The printer shows the result as it comes, so nothing is left to show at the end.
-    result: Summary = run("predict", False, lambda _: (), model, source, **running, **limits, **saving)
+    result: Summary = run(
+        "predict", False, lambda _: (), model, source, **running, **limits, **saving
+    )
     if not result["complete"]:  # a stream dropped, and a service manager should start it again
         sys.exit(1)

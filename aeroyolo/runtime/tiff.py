@@ -52,6 +52,10 @@ class Tiff:
         self._is_plain = self._colours in PLAIN_COLOURS
         self._bands = band_indices(bands, page.samplesperpixel if self._is_plain else 3)
         self._require_known_coding()
+        if page.compression in JPEGS and self._is_plain and not is_rgb:
+            # tifffile tells the codec the image's colours, which are not those of each JPEG in it.
+            has_three = page.samplesperpixel == 3 and page.planarconfig == PLANARCONFIG.CONTIG
+            page.photometric = PHOTOMETRIC.RGB if has_three else PHOTOMETRIC.MINISBLACK
         ends = np.add(page.dataoffsets, page.databytecounts)
         is_whole = len(ends) >= np.prod(page.chunked) and ends.max() <= page.parent.filehandle.size
         if not (is_whole and all(self.size)):

@@ -156,6 +156,26 @@ def test_a_tiff_in_any_colours_reads_as_libtiff_wrote_it(mode, compression, tmp_
     assert error(read_image(path), np.asarray(image.convert("RGB"))) <= 8 * (compression == "jpeg")
 
 
+@pytest.mark.parametrize("is_planar", [False, True])
+def test_jpeg_bands_that_are_not_ycbcr_get_no_colour_conversion(is_planar, tmp_path):
+    """GDAL writes both: RGB with INTERLEAVE=BAND, and three bands with PHOTOMETRIC=MINISBLACK."""
+    if is_planar:
+        planes = RGB.transpose(2, 0, 1)
+        path = tiff(tmp_path, planes, compression="jpeg", planarconfig="separate")
+    else:
+        Image.fromarray(RGB.copy()).save(path := tmp_path / "a.tif", compression="jpeg")
+    with tifffile.TiffFile(path, mode="r+") as file:
+        file.pages.first.tags["PhotometricInterpretation"].overwrite(2 if is_planar else 1)
+    assert error(read_image(path), RGB) <= 8
+
+
+def test_a_sparse_tiff_is_black_where_it_has_no_tile(tmp_path):
+    tiles = iter([GREY[:16, :, 0].astype(np.int16), None, GREY[32:, :, 0].astype(np.int16)])
+    layout = {"shape": (48, 80), "dtype": "int16", "tile": (16, 80), "planarconfig": None}
+    image = read_image(tiff(tmp_path, tiles, extratags=[(GDAL_NODATA, "s", 0, "999")], **layout))
+    assert error(image[32:], GREY[32:]) == 0 and not image[16:32].any()
+
+
 def test_overviews_are_left_aside_and_white_may_be_zero(tmp_path):
     path = tiff(tmp_path, ~GREY[..., 0], photometric="miniswhite", planarconfig=None, byteorder=">")
     tifffile.imwrite(path, GREY[::2, ::2, 0], append=True, subfiletype=1, byteorder=">")

@@ -140,7 +140,7 @@ def room_for(size):
 @pytest.mark.parametrize("save", ["json", "csv", "drawn", ALL])
 def test_a_full_disk_keeps_the_finished_frames(folder, save):
     write_clip(folder / "a.mp4", 50)
-    with room_for(4000), pytest.raises(OSError, match="out/[ad]"):
+    with room_for(4000), pytest.raises(OSError, match=r"out/[ad]"):
         api.predict("any", "a.mp4", out="out", save=save)
     files, counts = contents(folder / "out"), []
     assert not any(name.startswith(".") for name in files)

@@ -85,7 +85,8 @@ def test_a_drawn_video_keeps_uneven_timing(tmp_path):
     stamps = [0, 50, 100, 1100, 1150, 3000, 4500]
     result = api.predict("any", encode(tmp_path / "a.mkv", FRAMES[:7], stamps), out=tmp_path)
     assert not result["problems"] and not result["dropped_frames"]
-    assert frame_times(drawn := tmp_path / "a.mkv.boxes.mp4") == [x / 1000 for x in stamps]
+    drawn = tmp_path / "a.mkv.boxes.mp4"
+    assert frame_times(drawn) == [x / 1000 for x in stamps]
     with av.open(drawn) as container:
         assert container.duration / av.time_base == pytest.approx(4.55, abs=0.01)
 
