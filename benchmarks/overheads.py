@@ -16,7 +16,7 @@ import numpy as np
 
 from aeroyolo import api, defaults
 from aeroyolo.cli.shell import table
-from aeroyolo.ir.card import BOX_FIELDS, OBJECTNESS, ModelCard
+from aeroyolo.ir.card import ModelCard
 from aeroyolo.model.networks import build_network
 from aeroyolo.runtime.decode import Detections, decode
 from aeroyolo.runtime.images import read_image
@@ -34,10 +34,8 @@ def logit(fraction: np.ndarray) -> np.ndarray:
 
 def crowded_heads(card: ModelCard, labels: int) -> list[np.ndarray]:
     """Each object is seen by three anchors in three cells, as training assigns them."""
-    rng, fields = np.random.default_rng(0), BOX_FIELDS + len(card.classes)
-    shapes = [
-        (card.size[1] // stride, card.size[0] // stride, 3, fields) for stride in card.strides
-    ]
+    rng, layout = np.random.default_rng(0), card.layout
+    shapes = [(*shape, layout.fields) for shape in card.head_shapes]
     heads = [rng.normal(-7, 1, shape).astype(np.float32) for shape in shapes]
     anchors = np.array(card.anchors[0])
     for place in np.ndindex(GRID):
@@ -46,9 +44,9 @@ def crowded_heads(card: ModelCard, labels: int) -> list[np.ndarray]:
         for step in ((0, 0), (1, 0), (0, 1)):
             column, row = centre + step
             cell = heads[0][row, column]
-            cell[:, :2] = logit((1.25 - np.array(step)) / 2)
-            cell[:, 2:4] = logit(np.sqrt(anchors[1] / anchors / 4))
-            cell[:, [OBJECTNESS, BOX_FIELDS + label]] = rng.uniform(1, 3, (3, 2))
+            cell[:, layout.CENTRE] = logit((1.25 - np.array(step)) / 2)
+            cell[:, layout.SIZE] = logit(np.sqrt(anchors[1] / anchors / 4))
+            cell[:, [layout.OBJECTNESS, layout.CLASSES.start + label]] = rng.uniform(1, 3, (3, 2))
     return [head.reshape(*head.shape[:2], -1) for head in heads]
 
 

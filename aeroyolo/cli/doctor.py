@@ -1,7 +1,11 @@
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from aeroyolo.cli import options
-from aeroyolo.cli.shell import Result, run
+from aeroyolo.cli.shell import run
+
+if TYPE_CHECKING:
+    from aeroyolo.runtime.backends import Readiness
 
 
 def command(json: options.Json = False) -> None:
@@ -9,7 +13,7 @@ def command(json: options.Json = False) -> None:
     run("doctor", json, show)
 
 
-def show(result: Result) -> Iterator[str]:
+def show(result: "dict[str, Readiness]") -> Iterator[str]:
     for row in result.values():
         fix = f"lacks {', '.join(row['missing'])}. Run: {row['install']}"
         ready = f"ready, with {row['found']}" if "found" in row else "ready"

@@ -1,12 +1,15 @@
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Option
 
 from aeroyolo import defaults
 from aeroyolo.cli import options, plan
 from aeroyolo.cli.shell import Result, run
+
+if TYPE_CHECKING:
+    from aeroyolo.jetson.export import ExportedEngine
 
 
 @options.with_groups(options.FPGA_LIMITS)
@@ -42,18 +45,26 @@ def show(result: Result) -> Iterator[str]:
         yield from plan.show(result)
         yield f"{result['path']}: {_fpga_outcome(result)}"
     elif result["kind"] == "tensorrt":
-        yield f"{result['path']}: {_engine_outcome(result)}"
+        yield from _show_engine(cast("ExportedEngine", result))
     else:
         yield f"{result['path']}: {result['bytes'] / 1e6:.2f} MB"
 
 
-def _engine_outcome(result: Result) -> str:
-    share = f"{result['int8_convolutions']} of " if result["precision"] == "int8" else ""
-    return (
-        f"{share}{result['convolutions']} convolutions in {result['precision'].upper()}, "
+def _show_engine(result: "ExportedEngine") -> Iterator[str]:
+    is_int8, total = result["precision"] == "int8", result["convolutions"]
+    share = f"{result['int8_convolutions']} of " if is_int8 else ""
+    yield (
+        f"{result['path']}: {share}{total} convolutions in {result['precision'].upper()}, "
         f"batch {result['batch']}, built by {result['builder']} "
         f"for {result['gpu'] or 'RTX GPUs from Ampere on'}"
     )
+    if is_int8:
+        fused = result["fused_convolutions"]
+        doubt = ", so this may be no faster than FP16: compare them with `bench`"
+        yield (
+            f"The builder's listing fuses the requantising into {fused or 'none'} of them"
+            f"{doubt if 2 * fused < total else ''}."
+        )
 
 
 def _fpga_outcome(result: Result) -> str:

@@ -1,10 +1,13 @@
 from collections.abc import Iterator
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from aeroyolo.cli import options
-from aeroyolo.cli.shell import Result, run, table
+from aeroyolo.cli.shell import run, table
+
+if TYPE_CHECKING:
+    from aeroyolo.export.summary import NetworkSummary
 
 
 def command(
@@ -17,7 +20,7 @@ def command(
     run("info", json, show, model, classes=classes, size=size)
 
 
-def show(result: Result) -> Iterator[str]:
+def show(result: "NetworkSummary") -> Iterator[str]:
     rows = [
         (
             row["name"],
@@ -34,3 +37,5 @@ def show(result: Result) -> Iterator[str]:
         f"{result['network']}, {result['precision']}, {len(result['classes'])} classes: "
         f"{result['parameters']:,} parameters, {result['gmacs']:.3f} GMACs at {width}x{height}"
     )
+    if result["bands"]:
+        yield f"It reads bands {','.join(map(str, result['bands']))}, unless --bands gives others."

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from onnxruntime import InferenceSession
 
+from aeroyolo.cpu.session import cpu_session
 from aeroyolo.cpu.unsigned import UnsignedBuilder
 from aeroyolo.export.load import load_model
 from aeroyolo.export.onnx_layers import INPUT_NAME
@@ -19,7 +20,6 @@ from aeroyolo.launch import usable_cores
 from aeroyolo.runtime.decode import Detections, decode
 from aeroyolo.runtime.prefetch import map_ahead
 from aeroyolo.runtime.runner import Runner, RunOptions
-from aeroyolo.runtime.session import cpu_session
 
 MOST_THREADS = 16  # by default: each one holds a frame's activations
 

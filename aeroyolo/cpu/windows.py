@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from aeroyolo.runtime.session import operator_session
+from aeroyolo.cpu.session import operator_session
 
 
 def window_cells(

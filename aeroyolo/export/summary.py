@@ -1,6 +1,5 @@
 """The layers and cost of any kind of model, from a network's name to an FPGA folder."""
 
-import math
 from pathlib import Path
 
 from typing_extensions import TypedDict
@@ -32,31 +31,32 @@ class NetworkSummary(TypedDict):
     classes: list[str]
     size: list[int]
     strides: list[int]
+    bands: list[int] | None  # those it was trained on, where they were chosen
     parameters: int
     gmacs: float
     layers: list[LayerCost]
 
 
 def summarise_network(graph: Graph, card: ModelCard) -> NetworkSummary:
-    layers = []
-    for layer in graph.convolutions:
-        weights, shape = math.prod(graph.weight_shape(layer)), layer.shape(card.size)
-        cost = LayerCost(
+    layers = [
+        LayerCost(
             name=layer.name,
             kernel=layer.kernel,
-            output=list(shape),
-            parameters=weights + layer.channels,
-            macs=weights * shape[0] * shape[1],
+            output=list(layer.shape(card.size)),
+            parameters=graph.layer_parameters(layer),
+            macs=graph.layer_macs(layer, card.size),
         )
-        layers.append(cost)
+        for layer in graph.convolutions
+    ]
     return NetworkSummary(
         network=card.network,
         precision=card.precision,
         classes=list(card.classes),
         size=list(card.size),
         strides=list(card.strides),
-        parameters=sum(layer["parameters"] for layer in layers),
-        gmacs=sum(layer["macs"] for layer in layers) / 1e9,
+        bands=list(card.bands) if card.bands else None,
+        parameters=graph.parameters,
+        gmacs=graph.macs(card.size) / 1e9,
         layers=layers,
     )
 

@@ -11,12 +11,12 @@ from aeroyolo.ir.card import SizeLike
 from aeroyolo.jetson.card import Precision, card_path
 from aeroyolo.jetson.gpu import find_gpu
 from aeroyolo.jetson.library import open_library
-from aeroyolo.jetson.timing_cache import CACHE_SUFFIX
 from aeroyolo.runtime.backends import Exported, Readiness, Runtime, Target, readiness
 from aeroyolo.runtime.runner import Runner, RunOptions
 from aeroyolo.runtime.starters import locate
 
 MOST_BATCH = 64
+CACHE_SUFFIX = ".cache"
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,23 @@
 """One builder for TensorRT 8.6, 10 and 11 and TensorRT for RTX. It targets the GPU alone."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
 import onnx
 
 from aeroyolo.errors import UserError
+from aeroyolo.files import write_atomically
+from aeroyolo.jetson.backend import CACHE_SUFFIX
+from aeroyolo.jetson.graph import DECODE_PREFIX
 from aeroyolo.jetson.library import Library
 from aeroyolo.jetson.log import pass_on_warnings, reasons, refuse_changed_results
 from aeroyolo.jetson.precision import EngineLayer, inspected_layers, logged_layers
-from aeroyolo.jetson.timing_cache import using_timing_cache
-from aeroyolo.jetson.weak_typing import allow_precision
+from aeroyolo.progress import say
 
 
 @dataclass(frozen=True)
@@ -51,8 +57,8 @@ def build_engine(
     if library.is_rtx:
         _configure_rtx(trt, config, compute_capability)
     if not library.is_strongly_typed:
-        allow_precision(trt, network, config, precision)
-    with library.recording() as building, using_timing_cache(library, config, timing_cache):
+        _allow_precision(trt, network, config, precision)
+    with library.recording() as building, _timing_cache(library, config, timing_cache):
         built = builder.build_serialized_network(network, config)
     if built is None:
         raise UserError(f"{library.title} could not build the engine. {reasons(building)}")
@@ -80,3 +86,55 @@ def _inspect(library: Library, plan: bytes) -> list[EngineLayer]:
     information = engine.create_engine_inspector().get_engine_information(as_json)
     del engine  # before its runtime
     return list(inspected_layers(information))
+
+
+def _allow_precision(trt: Any, network: Any, config: Any, precision: str) -> None:
+    """TensorRT 8.6 chooses each layer's type itself, from those that flags allow."""
+    if precision == "int8":
+        config.set_flag(trt.BuilderFlag.INT8)
+    if precision == "fp16":
+        config.set_flag(trt.BuilderFlag.FP16)
+        config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
+        _keep_decoding_in_fp32(trt, network)
+
+
+def _keep_decoding_in_fp32(trt: Any, network: Any) -> None:
+    """Layers come in the order of the nodes, with unnamed ones from the parser in between."""
+    layers = (network.get_layer(index) for index in range(network.num_layers))
+    for layer in dropwhile(lambda layer: not layer.name.startswith(DECODE_PREFIX), layers):
+        if layer.get_output(0).dtype != trt.DataType.FLOAT:
+            continue
+        layer.set_output_type(0, trt.DataType.FLOAT)
+        if not layer.num_inputs or layer.get_input(0).dtype == trt.DataType.FLOAT:
+            layer.precision = trt.DataType.FLOAT
+
+
+@contextmanager
+def _timing_cache(library: Library, config: Any, path: Path | None) -> Iterator[None]:
+    """Kernel timings of earlier builds. They only save time, so they never fail a build."""
+    if library.is_rtx:  # it times no kernels
+        yield
+        return
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    own = folder / "aeroyolo" / f"tensorrt-{library.version}{CACHE_SUFFIX}"
+    path, may_replace = path or own, True
+    cache = config.create_timing_cache(_read_cache(path))
+    if cache is None or not config.set_timing_cache(cache, False):
+        may_replace = path == own  # INT8 calibrations end in .cache too
+        fate = "replaced" if may_replace else "left as it is"
+        say(f"{path} is no timing cache of this GPU and TensorRT, and is {fate}.")
+        cache = config.create_timing_cache(b"")
+        config.set_timing_cache(cache, False)
+    yield
+    try:
+        if may_replace:
+            write_atomically(path, bytes(cache.serialize()))
+    except OSError as error:
+        say(f"The timing cache {path} was not saved: {error.strerror}.")
+
+
+def _read_cache(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return b""

@@ -2,21 +2,25 @@
 
 import hashlib
 import json
+import mmap
 import shlex
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
 
-from aeroyolo.errors import UserError
-from aeroyolo.files import file_hash, read_text, require_file, require_replaceable, write_atomically
+from aeroyolo.errors import NewerFormat, UserError
+from aeroyolo.files import file_hash, read_text, require_file, require_writable, write_atomically
 from aeroyolo.ir.card import ModelCard, parse_card
+from aeroyolo.jetson import tensors
 from aeroyolo.jetson.library import Builder
 from aeroyolo.model.load import MAX_MODEL_BYTES
-from aeroyolo.stored import MAX_RECORD_BYTES, first_fault
+from aeroyolo.stored import MAX_RECORD_BYTES, first_fault, refuse_lfs_pointer
 
 ENGINE_KEY = "engine"
-PLAN_MARK = b"trt"  # after one letter, which differs between the libraries
+# What a file of ours holds, the first near its start. A plan keeps its tensors' names.
+CARD_MARKS = (b'"format_version"', b'"network"')
+PLAN_MARKS = (b"trt", tensors.PLACES.encode(), tensors.CANDIDATES.encode())
 Precision = Literal["int8", "fp16", "fp32"]
 
 
@@ -44,9 +48,19 @@ def plan_hash(plan: bytes) -> str:
 
 
 def require_engine_replaceable(path: Path) -> None:
-    """Beside a card, even a damaged plan is one. Ground stations' missions end in .plan too."""
-    mark = b"" if card_path(path).is_file() else PLAN_MARK
-    require_replaceable(path, "an engine", mark, within=1)
+    """Other programs' engines, and ground stations' missions, have the same suffixes."""
+    require_writable(path.parent)
+    beside, described = card_path(path), False
+    _require_marks(beside, "a model card from aeroyolo", CARD_MARKS)
+    try:
+        build = _read_card(beside)[1]
+        described = path.is_file() and (build is None or build.sha256 == file_hash(path))
+    except NewerFormat:
+        raise
+    except UserError:  # a card that is lost or damaged is a reason to export again
+        pass
+    if not described:
+        _require_marks(path, "an engine from aeroyolo", PLAN_MARKS)
 
 
 def write_engine_files(path: Path, plan: bytes, card: ModelCard, build: Build) -> None:
@@ -61,7 +75,8 @@ def write_engine_files(path: Path, plan: bytes, card: ModelCard, build: Build) -
 
 
 def read_engine_files(path: Path) -> tuple[bytes, ModelCard, Build | None]:
-    plan, beside = require_file(path, MAX_MODEL_BYTES).read_bytes(), card_path(path)
+    refuse_lfs_pointer(require_file(path, MAX_MODEL_BYTES))
+    plan, beside = path.read_bytes(), card_path(path)
     digest = plan_hash(plan)
     if _waits_for(path, digest):  # the writer was killed between its two renames
         beside = _waiting_card(path)
@@ -70,6 +85,7 @@ def read_engine_files(path: Path) -> tuple[bytes, ModelCard, Build | None]:
             f"{path} needs its card, {beside.name}, beside it. Copy that too, or rebuild both: "
             + rebuild_command(path)
         )
+    refuse_lfs_pointer(beside)
     try:
         card, build = _read_card(beside)
     except UserError as error:
@@ -96,6 +112,19 @@ def rebuild_command(
     words += ["--precision", build.precision, "--batch", str(build.batch)] if build else []
     words += ["--builder", builder] if builder else []
     return shlex.join([*words, "-o", str(path)])
+
+
+def _require_marks(path: Path, kind: str, marks: tuple[bytes, ...]) -> None:
+    if path.is_file():
+        if not path.stat().st_size:
+            return
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            if marks[0] in data[:64] and all(data.find(mark) >= 0 for mark in marks):
+                return
+    if path.exists():
+        raise UserError(
+            f"{path} exists and holds something other than {kind}. Move it, or write elsewhere."
+        )
 
 
 def _read_card(path: Path) -> tuple[ModelCard, Build | None]:

@@ -17,12 +17,11 @@ from aeroyolo.jetson.card import (
     write_engine_files,
 )
 from aeroyolo.jetson.gpu import find_gpu
-from aeroyolo.jetson.half import in_half_precision
+from aeroyolo.jetson.graph import engine_graph, in_half_precision
 from aeroyolo.jetson.library import Library, open_library
-from aeroyolo.jetson.precision import runs_in_int8
+from aeroyolo.jetson.precision import runs_in_int8, writes_int8
 from aeroyolo.jetson.qdq import check_qdq
 from aeroyolo.jetson.tensors import count_kept
-from aeroyolo.jetson.wrapper import wrapped
 from aeroyolo.progress import say
 from aeroyolo.runtime.backends import Exported
 
@@ -35,7 +34,8 @@ class ExportedEngine(Exported):
     builder: str
     bytes: int
     convolutions: int
-    int8_convolutions: int
+    int8_convolutions: int  # that read INT8
+    fused_convolutions: int  # that also write it, with no other kernel to requantise
 
 
 def write_engine(
@@ -52,11 +52,12 @@ def write_engine(
     if gpu:
         say(f"{library.title} is timing its kernels on {gpu}. A first build takes minutes.")
     kept = count_kept(card)
-    model = wrapped(network, card, options.batch, kept)
+    model = engine_graph(network, card, options.batch, kept)
     cache = Path(options.timing_cache) if options.timing_cache else None
     engine = builder.build_engine(library, model, precision, cache)
     convolutions = [node.name for node in network.graph.node if node.op_type == "Conv"]
     int8 = count_int8(library, engine, convolutions) if precision == "int8" else 0
+    fused = writes_int8(engine.layers)
     build = Build(
         sha256=plan_hash(engine.plan),
         source=source,
@@ -79,6 +80,7 @@ def write_engine(
         bytes=len(engine.plan),
         convolutions=len(convolutions),
         int8_convolutions=int8,
+        fused_convolutions=sum(fused.get(name, False) for name in convolutions),
     )
 
 

@@ -76,9 +76,8 @@ class RawHeads(Layout):
         self._card, self.constants = card, {}
         self.copied_back = tuple(f"head{stride}" for stride in card.strides)
         self.tensors = {self.input: Tensor("float32", (1, 3, *card.size[::-1]))}
-        shapes = tensors.head_shapes(card)
-        for name, (rows, columns, anchors) in zip(self.copied_back, shapes, strict=True):
-            channels = anchors * tensors.row_length(card)
+        for name, (rows, columns, anchors) in zip(self.copied_back, card.head_shapes, strict=True):
+            channels = card.layout.channels(anchors)
             self.tensors[name] = Tensor("float32", (1, channels, rows, columns))
 
     def fill(self, target: np.ndarray, frame: np.ndarray) -> None:

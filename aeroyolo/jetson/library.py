@@ -1,14 +1,15 @@
-"""The TensorRT libraries: which is installed, and what it logs."""
+"""The TensorRT libraries: which is installed, what it logs, and Ctrl-C while it works."""
 
+import signal
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
 from aeroyolo.errors import UserError, unknown
 from aeroyolo.extras import EXTRAS, RTX_MODULES, TENSORRT_INSTALL, TENSORRT_MODULES, is_installed
-from aeroyolo.jetson.interrupts import Interrupts
 from aeroyolo.progress import say
 
 Builder = Literal["rtx", "tensorrt"]
@@ -22,6 +23,47 @@ OLDEST_CLASSIC = (8, 6)
 class Message(NamedTuple):
     text: str
     is_warning: bool  # or worse
+
+
+class Interrupts:
+    """Python raises Ctrl-C in the logger, where TensorRT would drop it."""
+
+    def __init__(self, trt: Any) -> None:
+        self._held: list[int] = []
+        self.monitor = _monitor(trt, self._held) if hasattr(trt, "IProgressMonitor") else None
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Until the block ends, which `monitor` makes a build do early. TensorRT 8.6 has none."""
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        with ExitStack() as at_end:
+            at_end.callback(self._deliver)
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if callable(handler := signal.getsignal(number)):
+                    at_end.callback(signal.signal, number, handler)
+                    signal.signal(number, lambda caught, _: self._held.append(caught))
+            yield
+
+    def _deliver(self) -> None:
+        numbers = set(self._held)
+        self._held.clear()
+        for number in numbers:
+            signal.raise_signal(number)
+
+
+def _monitor(trt: Any, held: list[int]) -> Any:
+    class Monitor(trt.IProgressMonitor):
+        def phase_start(self, phase: str, parent: str | None, steps: int) -> None: ...
+
+        def phase_finish(self, phase: str) -> None: ...
+
+        def step_complete(self, phase: str, step: int) -> bool:
+            """Whether the build goes on."""
+            return not held
+
+    return Monitor()
 
 
 class Library:

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from aeroyolo.jetson.device import Device
-from aeroyolo.jetson.feed import Feed
 from aeroyolo.jetson.layouts import BestBoxes, Layout, RawHeads
 from aeroyolo.jetson.library import TITLES
 from aeroyolo.jetson.loading import EngineFile, LoadedEngine
 from aeroyolo.jetson.slot import Slot
 from aeroyolo.runtime.decode import Detections
+from aeroyolo.runtime.prefetch import Prefetcher
 from aeroyolo.runtime.runner import DeviceFacts, Runner, RunOptions
 
 SLOTS = 2  # one computes while the other is read out and refilled
@@ -75,10 +75,11 @@ class EngineRunner(Runner):
         """A batch starts when it is full, or with the frames there are when the GPU is idle."""
         running: deque[Batch] = deque()
         finished: list[list[np.ndarray]] = []
-        with closing(Feed(map(self.checked, frames), self._layout.batch)) as feed:
+        # Only one batch is read ahead, as a live source's frames go stale while they wait.
+        with closing(Prefetcher(map(self.checked, frames), self._layout.batch)) as feed:
             while True:
                 # The GPU gets its next work before the caller gets the last results.
-                while len(running) < SLOTS and (batch := feed.full_batch()):
+                while len(running) < SLOTS and (batch := feed.take_if_full()):
                     running.append(self._submit(batch))
                 if finished:
                     yield from finished
@@ -86,12 +87,10 @@ class EngineRunner(Runner):
                 elif running:
                     with self._gpu():
                         finished = running.popleft().finish()
-                elif batch := feed.any_frames():
+                elif batch := feed.take(self._layout.batch):
                     running.append(self._submit(batch))
                 else:
                     break
-        if feed.error is not None:
-            raise feed.error
 
     def candidates(self, outputs: list[np.ndarray], conf: float, multi_label: bool) -> Detections:
         return self._layout.candidates(outputs, conf, multi_label)

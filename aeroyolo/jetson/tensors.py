@@ -21,21 +21,12 @@ class Tensor(NamedTuple):
     shape: tuple[int, ...]
 
 
-def head_shapes(card: ModelCard) -> list[tuple[int, int, int]]:
-    """Each head's rows, columns and anchors."""
-    width, height = card.size
-    return [
-        (height // stride, width // stride, len(anchors))
-        for stride, anchors in zip(card.strides, card.anchors, strict=True)
-    ]
-
-
 def row_length(card: ModelCard) -> int:
     return FIRST_CLASS + len(card.classes)
 
 
 def count_candidates(card: ModelCard) -> int:
-    return sum(rows * columns * anchors for rows, columns, anchors in head_shapes(card))
+    return sum(rows * columns * anchors for rows, columns, anchors in card.head_shapes)
 
 
 def count_kept(card: ModelCard) -> int:

@@ -165,15 +165,16 @@ def diagnose() -> dict[str, Readiness]:
     return rows
 
 
-def readiness(extra: Extra, find: Callable[[], str] | None = None) -> Readiness:
-    """Where being installed is not enough, `find` names what it found, or raises UserError."""
+def readiness(extra: Extra, find: Callable[[], str | None] | None = None) -> Readiness:
+    """Where being installed is not enough, `find` raises UserError, or may name what it found."""
     missing = extra.missing
     row = Readiness(
         purpose=extra.purpose, ready=not missing, missing=missing, install=extra.install
     )
     if find and not missing:
         try:
-            row["found"] = find()
+            if found := find():
+                row["found"] = found
         except UserError as error:
             row["ready"], row["problem"] = False, str(error)
     return row

@@ -17,6 +17,7 @@ MOST_PAIRS_PER_BOX = 200  # of the sweep. More means heaps, of which the loop ke
 PAIRS_AT_ONCE = 4096  # so that their arrays stay in the cache, and take no new pages
 STRIP_REACHES = 3  # a strip's height, in the boxes' mean reach
 SLACK = 0.999  # so that rounding hides no pair from the sweep
+LEAST_SIDE = 2e-8  # as OpenCV takes any two boxes without area for the same box
 CLASS_SPACING = 1e6  # pixels, far beyond any box of a frame
 
 TwoArrays = tuple[np.ndarray, np.ndarray]
@@ -77,7 +78,7 @@ def _loop(boxes: np.ndarray, labels: np.ndarray, iou: float) -> np.ndarray:
         return np.arange(len(boxes))
     rectangles = boxes.astype(np.float64)
     rectangles[:, 2:] -= rectangles[:, :2]
-    np.maximum(rectangles[:, 2:], 1e-6, out=rectangles[:, 2:])  # it takes all empty boxes for one
+    np.maximum(rectangles[:, 2:], LEAST_SIDE, out=rectangles[:, 2:])
     rectangles[:, 0] += labels * CLASS_SPACING
     ranks = np.arange(len(boxes), 0, -1, dtype=np.float32)  # unlike scores, they never tie
     return np.asarray(cv2.dnn.NMSBoxes(rectangles, ranks, 0, iou))  # type: ignore[arg-type]

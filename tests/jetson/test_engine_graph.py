@@ -7,8 +7,7 @@ import pytest
 from aeroyolo.export.load import load_portable_onnx
 from aeroyolo.ir.integer_graph import IMAGE_LEVELS
 from aeroyolo.jetson import tensors
-from aeroyolo.jetson.half import in_half_precision
-from aeroyolo.jetson.wrapper import wrapped
+from aeroyolo.jetson.graph import engine_graph, in_half_precision
 from aeroyolo.runtime.starters import locate
 from tests.support.nvidia.machine import decoded_on_the_host, tiny_network
 from tests.support.nvidia.runtime import session
@@ -23,7 +22,7 @@ def run(model, frames, conf):
 
 def test_every_pixel_value_becomes_its_documented_level():
     network, card = tiny_network()
-    model = wrapped(network, card, 1, 8)
+    model = engine_graph(network, card, 1, 8)
     model.graph.output.add().name = "image.levels"
     frame = np.random.default_rng(0).permutation(np.arange(32 * 64 * 3) % 256).astype(np.uint8)
     frame = frame.reshape(32, 64, 3)
@@ -37,7 +36,7 @@ def test_candidates_count_and_best_are_those_of_decode(model):
         load_portable_onnx(locate(model), "96x64") if model == "visdrone-n" else tiny_network(model)
     )
     frames, kept = [random_frame(card.size, seed) for seed in range(3)], 50
-    graph = wrapped(network, card, len(frames), kept)
+    graph = engine_graph(network, card, len(frames), kept)
     onnx.checker.check_model(graph, full_check=True)
     expected = decoded_on_the_host(network, card, frames, 0.0, multi_label=True)
     conf = float(np.quantile(expected[0].scores, 0.99))
@@ -57,7 +56,7 @@ def test_fp16_keeps_fractions_of_a_pixel_on_a_wide_frame():
     network, card = tiny_network("float", (4096, 32))
     frames = [random_frame(card.size)]
     exact, half = (
-        run(wrapped(x, card, 1, 8), frames, 0.5)["candidates"][0]
+        run(engine_graph(x, card, 1, 8), frames, 0.5)["candidates"][0]
         for x in (network, in_half_precision(network))
     )
     assert 0 < np.abs(exact - half)[:, :4].max() < 0.25  # FP16's own step there is 2 pixels

@@ -8,17 +8,17 @@ import onnx
 import pytest
 
 from aeroyolo import api
-from aeroyolo.errors import UserError
+from aeroyolo.cli.export import show
+from aeroyolo.errors import NewerFormat, UserError
 from aeroyolo.export.onnx_files import QdqBuilder
 from aeroyolo.ir.card import parse_card
 from aeroyolo.jetson.builder import Engine, build_engine
 from aeroyolo.jetson.card import card_path
 from aeroyolo.jetson.export import EngineOptions, count_int8, write_engine
-from aeroyolo.jetson.half import in_half_precision
+from aeroyolo.jetson.graph import engine_graph, in_half_precision
 from aeroyolo.jetson.library import Message, open_library
 from aeroyolo.jetson.precision import inspected_layers, runs_in_int8
 from aeroyolo.jetson.qdq import check_qdq
-from aeroyolo.jetson.wrapper import wrapped
 from tests.support.nvidia.machine import SURFACES, Machine, tiny_network, write_tiny_onnx
 from tests.support.synthetic import random_integer_graph
 
@@ -41,6 +41,7 @@ def rewire(network, name, index, tensor):
     next(node for node in network.graph.node if node.name == name).input[index] = tensor
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "batch", "convolutions"), [("el-yolov5s", 1, 83), ("yolov5n", 3, 60)]
 )
@@ -49,6 +50,8 @@ def test_every_convolution_is_int8(name, batch, convolutions, tmp_path):
     options = EngineOptions(batch=batch)
     result = write_engine(QdqBuilder(ints).build(), ints.card, name, path, options)
     assert result["convolutions"] == result["int8_convolutions"] == convolutions
+    assert result["fused_convolutions"] == 0  # if a later builder does better, tell docs/jetson.md
+    assert "fuses the requantising into none of them, so" in "".join(show(result))
     assert path.stat().st_size > sum(conv.weight.size for conv in ints.convs.values())
     assert parse_card(card_path(path).read_text(), path) == ints.card
     assert sorted(x.name for x in tmp_path.iterdir()) == ["a.engine", "a.engine.json"]
@@ -56,7 +59,9 @@ def test_every_convolution_is_int8(name, batch, convolutions, tmp_path):
 
 def test_a_silent_fall_back_to_float_is_an_error():
     library, (network, card) = open_library(), tiny_network()
-    engine = build_engine(library, wrapped(network, card, 1, 64), "int8", compute_capability=75)
+    engine = build_engine(
+        library, engine_graph(network, card, 1, 64), "int8", compute_capability=75
+    )
     with pytest.raises(UserError, match="2 of 2 convolutions in float, not INT8: stem, head8"):
         count_int8(library, engine, ["stem", "head8"])
     with pytest.raises(UserError, match="does not report the precision of stem"):
@@ -71,7 +76,7 @@ def test_a_float_model_gives_a_float_engine(asked, precision, tmp_path):
 
 def test_fp16_convolutions_are_fp16_and_decoding_is_not():
     network, card = tiny_network("float")
-    model = wrapped(in_half_precision(network), card, 1, 64)
+    model = engine_graph(in_half_precision(network), card, 1, 64)
     layers = build_engine(open_library(), model, "fp16").layers
     assert {x.input_type for x in layers if x.kind == "correlation"} == {"Half"}
     inferred = onnx.shape_inference.infer_shapes(model, strict_mode=True).graph.value_info
@@ -91,7 +96,7 @@ def test_the_real_warning_about_unsigned_activations_is_an_error_that_names_the_
     network, card = tiny_network()
     set_constant(network, "zero", np.uint8(0))
     with pytest.raises(UserError, match=r"change the model's results.*stem\.levels.*UINT8"):
-        build_engine(open_library(), wrapped(network, card, 1, 64), "int8")
+        build_engine(open_library(), engine_graph(network, card, 1, 64), "int8")
 
 
 @pytest.mark.parametrize(
@@ -165,6 +170,14 @@ def test_the_inspector_shows_a_fall_back(version, tmp_path, monkeypatch):
     assert not list(tmp_path.glob("a.engine*"))
 
 
+@pytest.mark.parametrize("version", SURFACES)
+def test_the_inspector_shows_which_convolutions_requantise(version, tmp_path, monkeypatch):
+    Machine(monkeypatch, version).fused_layers = {"stem", "down1", "down2", "depthwise"}
+    result = export(tmp_path)
+    assert (result["int8_convolutions"], result["fused_convolutions"]) == (8, 4)
+    assert "".join(show(result)).endswith("into 4 of them.")
+
+
 def test_a_layer_that_the_inspector_hides_is_not_counted(tmp_path, monkeypatch, capsys):
     Machine(monkeypatch, "10.3.0").hidden_layers = {"stem"}
     assert export(tmp_path)["int8_convolutions"] == 7
@@ -198,6 +211,7 @@ def test_only_a_warning_that_changes_results_stops_the_build(tmp_path, monkeypat
         export(tmp_path)
 
 
+@pytest.mark.slow
 def test_the_timing_cache_is_kept_and_never_fails_a_build(tmp_path, monkeypatch, capsys):
     Machine(monkeypatch, "10.3.0")
     cache = tmp_path / "home" / "aeroyolo" / "tensorrt-10.3.0.cache"
@@ -224,6 +238,30 @@ def test_only_an_engine_is_replaced(tmp_path):
     for path in (mission, folder):
         with pytest.raises(UserError, match="other than an engine"):
             api.export(tmp_path / "int8.onnx", "tensorrt", path)
+
+
+@pytest.mark.parametrize("has_our_card", [False, True])
+def test_another_programs_engine_is_not_replaced(has_our_card, tmp_path):
+    path = tmp_path / "a.engine"
+    export(tmp_path)
+    if not has_our_card:
+        card_path(path).unlink()
+    theirs = build_engine(open_library(), tiny_network()[0], "int8").plan
+    path.write_bytes(theirs)
+    with pytest.raises(UserError, match="other than an engine from aeroyolo"):
+        export(tmp_path)
+    assert path.read_bytes() == theirs
+
+
+@pytest.mark.parametrize(
+    ("content", "error"),
+    [('{"labels": ["car"]}', UserError), ('{"format_version": 99, "network": "n"}', NewerFormat)],
+)
+def test_another_file_in_the_cards_place_is_not_replaced(content, error, tmp_path):
+    (beside := tmp_path / "a.engine.json").write_text(content)
+    with pytest.raises(error, match=r"a\.engine\.json"):
+        export(tmp_path)
+    assert beside.read_text() == content and not (tmp_path / "a.engine").exists()
 
 
 def test_ctrl_c_that_arrives_in_the_logger_stops_the_build(tmp_path, monkeypatch):

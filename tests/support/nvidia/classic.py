@@ -44,16 +44,20 @@ class Builder:
         major = int(self.trt.__version__.split(".")[0])
         is_int8 = layer.input_type == "Int8" and not self.machine.float_layers & set(layer.nodes)
         is_int8 &= major > 8 or "INT8" in config.flags
-        wide = "Thirty-two wide channel vectorized row major"
-        first = {"Format/Datatype": f"{wide} Int8 format" if is_int8 else "Row major linear FP32"}
-        if major > 8:
-            first = {
-                "Format/Datatype" if major == 10 else "Datatype": "Int8" if is_int8 else "Float"
-            }
+        is_fused = self.machine.fused_layers & set(layer.nodes)
+
+        def tensor(is_int8):
+            if major > 8:
+                key = "Format/Datatype" if major == 10 else "Datatype"
+                return {key: "Int8" if is_int8 else "Float"}
+            wide = "Thirty-two wide channel vectorized row major Int8 format"
+            return {"Format/Datatype": wide if is_int8 else "Row major linear FP32"}
+
         return {
             "Name": " + ".join(layer.nodes),
             "LayerType": "CaskConvolution" if layer.kind == "correlation" else layer.kind,
-            "Inputs": [first],
+            "Inputs": [tensor(is_int8)],
+            "Outputs": [tensor(is_fused)],
             "Metadata": "\x1e".join(f"[ONNX Layer: {node}]" for node in layer.nodes),
         }
 

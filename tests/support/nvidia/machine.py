@@ -26,7 +26,7 @@ class Machine:
         self.monkeypatch, self.driver = monkeypatch, FakeDriver()
         self.rtx = library.open_library("rtx")
         self.plans, self.builds, self.builder_warnings = {}, [], []
-        self.float_layers, self.hidden_layers = set(), set()
+        self.float_layers, self.hidden_layers, self.fused_layers = set(), set(), set()
         monkeypatch.setitem(sys.modules, "cuda.bindings.driver", self.driver)
         self._use_rtx() if version == "rtx" else self.use_classic(version)
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 import onnx
-from onnx import helper
 from onnxruntime import InferenceSession, SessionOptions
+
+from aeroyolo.ir.onnx_builder import GraphBuilder, port
 
 
 def cpu_session(model: onnx.ModelProto, threads: int) -> InferenceSession:
@@ -18,11 +18,7 @@ def cpu_session(model: onnx.ModelProto, threads: int) -> InferenceSession:
 
 def operator_session(operator: str, inputs: Mapping[str, type], output: type) -> InferenceSession:
     """One ONNX operator as a function of arrays of these NumPy types."""
-    ports = [
-        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(kind)), None)
-        for name, kind in {**inputs, "result": output}.items()
-    ]
-    node = helper.make_node(operator, list(inputs), ["result"])
-    graph = helper.make_graph([node], operator, ports[:-1], ports[-1:])
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)], ir_version=6)
-    return cpu_session(model, threads=1)
+    graph = GraphBuilder()
+    result = port(graph.add(operator, *inputs), output)
+    ports = [port(name, kind) for name, kind in inputs.items()]
+    return cpu_session(graph.model(operator, ports, [result]), threads=1)
