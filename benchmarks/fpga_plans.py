@@ -2,7 +2,7 @@
 
     python benchmarks/fpga_plans.py
 
-SetFolding gets the least target at which it takes no more DSPs than ours. "Helped" tries other
+SetFolding gets the least target at which it takes no more DSPs than ours. The tuned run tries other
 limits on SIMD, and folds the requantisers and upsamplers that it skips. Our solver places its
 memories.
 """
@@ -61,7 +61,7 @@ def any_weights(network: str, size: str) -> IntegerGraph:
 
 
 def set_folding(
-    dataflow: convert.Dataflow, target: int, width: int, helped: bool
+    dataflow: convert.Dataflow, target: int, width: int, tuned: bool
 ) -> dict[str, Folding]:
     folder = SetFolding(target, width, two_pass_relaxation=False)
     folder.apply(dataflow.model)
@@ -69,7 +69,7 @@ def set_folding(
     for stage in dataflow.stages:
         if attribute := {kinds.REQUANT: "PE", kinds.UPSAMPLE: "SIMD"}.get(stage.kind):
             folder.optimize_attribute_val(
-                stage.op, stage.layer.channels if helped else 1, attribute
+                stage.op, stage.layer.channels if tuned else 1, attribute
             )
         name = stage.layer.name
         own = foldings.get(name, Folding(0, 0, weight_bits=8))
@@ -90,20 +90,20 @@ def finn_row(network: str, size: str, options: dict, dsp: int) -> str:
     shapes = network_shapes(ints.graph, ints.card.size)
     dataflow = StockDataflow(ints, limits.board)
 
-    def fastest(width: int, helped: bool) -> tuple[dict[str, Folding], float]:
+    def fastest(width: int, tuned: bool) -> tuple[dict[str, Folding], float]:
         def within(target: int) -> bool:
-            foldings = set_folding(dataflow, target, width, helped)
+            foldings = set_folding(dataflow, target, width, tuned)
             return sum(count_dsp(shapes[name], x) for name, x in foldings.items()) <= dsp
 
         target = TARGETS[bisect.bisect_left(TARGETS, True, key=within)]
-        foldings = set_folding(dataflow, target, width, helped)
+        foldings = set_folding(dataflow, target, width, tuned)
         # By FINN's own formulas, which leave out most of a window's refill.
         return foldings, limits.clock_mhz * 1e6 / max(
             x.op.get_exp_cycles() for x in dataflow.stages
         )
 
-    _, stock = fastest(WIDTHS[0], helped=False)
-    foldings, fps = max((fastest(width, helped=True) for width in WIDTHS), key=lambda x: x[1])
+    _, stock = fastest(WIDTHS[0], tuned=False)
+    foldings, fps = max((fastest(width, tuned=True) for width in WIDTHS), key=lambda x: x[1])
     plan = Planner(shapes, limits).place(foldings)
     verdict = f"no: {', '.join(plan.excess)}" if plan.excess else "yes"
     megabytes = plan.cost.memory_bytes / 1e6
@@ -115,7 +115,7 @@ def main() -> int:
     print(
         "| Network | Options | Cycles | FPS | Latency | MB | DSPs | LUTs | In DRAM | Bits", end=" "
     )
-    print("| Seconds | SetFolding: FPS | helped | DSPs | MB | Fits |")
+    print("| Seconds | SetFolding: FPS | tuned | DSPs | MB | Fits |")
     for network, size, options, most_cycles in ROWS:
         started = time.monotonic()
         plan = api.plan(network, size=size, **options)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from aeroyolo.errors import UserError
 from aeroyolo.export.load import FOLDER_MODEL
-from aeroyolo.export.onnx_files import QdqBuilder
+from aeroyolo.export.onnx_files import Int8FileBuilder
 from aeroyolo.files import file_hash, writable_folder, write_json
 from aeroyolo.fpga.apply_plan import apply_plan
 from aeroyolo.fpga.convert import Dataflow
@@ -58,7 +58,7 @@ def write_design(ints: IntegerGraph, plan: Plan, folder: Path) -> Design:
     files = {f"{RTL_FOLDER}/{name}": content for name, content in rtl.files.items()} | {
         WEIGHTS_FILE: rtl.weights,
         GRAPH_FILE: dataflow.model.model.SerializeToString(),
-        FOLDER_MODEL: QdqBuilder(dataflow.ints).build().SerializeToString(),
+        FOLDER_MODEL: Int8FileBuilder(dataflow.ints).build().SerializeToString(),
     }
     with tempfile.TemporaryDirectory(prefix=".partial", dir=writable_folder(folder)) as scratch:
         staging = Path(scratch)
