@@ -18,7 +18,7 @@ from aeroyolo.ir.card import ModelCard
 from aeroyolo.ir.integer_graph import IntegerGraph
 from aeroyolo.launch import usable_cores
 from aeroyolo.runtime.decode import Detections, decode
-from aeroyolo.runtime.prefetch import map_ahead
+from aeroyolo.runtime.prefetch import parallel_map
 from aeroyolo.runtime.runner import Runner, RunOptions
 
 MOST_THREADS = 16  # by default: each one holds a frame's activations
@@ -44,7 +44,7 @@ class OnnxRunner(Runner):
         if self.frames_in_flight == 1:
             return super().stream(frames)
         run = partial(self.run, self._narrow)
-        return map_ahead(run, map(self.checked, frames), self.frames_in_flight)
+        return parallel_map(run, map(self.checked, frames), self.frames_in_flight)
 
     @cached_property
     def _narrow(self) -> InferenceSession:

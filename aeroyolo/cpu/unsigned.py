@@ -5,13 +5,12 @@ and a signed one has the zero point 128.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from aeroyolo.cpu.stem import find_stem
 from aeroyolo.cpu.windows import products_saturate, window_cells
-from aeroyolo.export.onnx_layers import INPUT_NAME, LayerBuilder
+from aeroyolo.export.onnx_layers import INPUT_NAME, LayerBuilder, window_attributes
 from aeroyolo.ir.graph import Layer
 from aeroyolo.ir.integer_graph import ACTIVATION_MAX, IntegerGraph
 from aeroyolo.ir.onnx_builder import Port, port
@@ -88,7 +87,7 @@ class UnsignedBuilder(LayerBuilder):
 
     def _conv(self, layer: Layer, operand: list[str]) -> str:
         name, weight = layer.name, self.ints.convs[layer.name].weight
-        shape, window = self.graph[layer.inputs[0]].shape(self.card.size), self.window(layer)
+        shape, window = self.graph[layer.inputs[0]].shape(self.card.size), window_attributes(layer)
         stem = self.stem if self.stem and layer is self.stem.layer else None
         if stem:
             weight, shape, window = stem.weights(weight), stem.shape, stem.window
@@ -100,7 +99,7 @@ class UnsignedBuilder(LayerBuilder):
             bias = self.ints.accumulator_bias(layer).astype(np.int32)[filters]
             arguments = [*operand, *self._weights(name, weight, scale, self._reads_signed(layer))]
             arguments += [*self._format(layer), self.constant(f"{name}.bias", bias)]
-            output = self.node("QLinearConv", name, arguments, group=layer.groups, **window)
+            output = self.node("QLinearConv", name, arguments, (), group=layer.groups, **window)
             if not stem:
                 return output
             output = self._to_last(name, output)
@@ -114,7 +113,7 @@ class UnsignedBuilder(LayerBuilder):
         weight: np.ndarray,
         filters: np.ndarray,
         shape: tuple[int, int, int],
-        window: dict[str, Any],
+        window: dict[str, list[int]],
     ) -> str:
         """A matrix product, since QLinearConv would round the sums before their activation."""
         name, (levels, *form), channels = layer.name, operand, shape[2]

@@ -1,8 +1,9 @@
-"""A graph's layers as standard ONNX operators, in whatever number format."""
+"""A graph's layers as standard ONNX operators. The writers and the reader share these forms."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -10,8 +11,63 @@ import onnx
 from aeroyolo.ir.card import CARD_KEY, ModelCard
 from aeroyolo.ir.graph import Graph, Layer
 from aeroyolo.ir.onnx_builder import GraphBuilder, Port, port
+from aeroyolo.ir.ops import Activation, Op
+
+Attributes = Mapping[str, object]
 
 INPUT_NAME = "images"
+UPSAMPLE_FACTORS = np.array([1, 1, 2, 2], np.float32)
+OPERATORS: dict[Op, str] = {
+    "conv": "Conv",
+    "head": "Conv",
+    "add": "Add",
+    "concat": "Concat",
+    "pool": "MaxPool",
+    "upsample": "Resize",
+    "mean": "GlobalAveragePool",
+}
+
+
+class ActivationNode(NamedTuple):
+    """It reads the node before it. A gated one reads the activation's own input first."""
+
+    operator: str
+    suffix: str  # of its name
+    attributes: Attributes = MappingProxyType({})
+    gated: bool = False
+
+
+ACTIVATION_NODES: dict[Activation, tuple[ActivationNode, ...]] = {
+    "none": (),
+    "relu": (ActivationNode("Relu", "relu"),),
+    "silu": (ActivationNode("Sigmoid", "gate"), ActivationNode("Mul", "silu", gated=True)),
+}
+
+
+def window_attributes(layer: Layer) -> dict[str, list[int]]:
+    return {
+        "kernel_shape": [layer.kernel] * 2,
+        "strides": [layer.stride] * 2,
+        "pads": [layer.padding] * 4,
+        "dilations": [layer.dilation] * 2,
+    }
+
+
+def operator_attributes(layer: Layer) -> Attributes:
+    match layer.op:
+        case "conv" | "head":
+            return {"group": layer.groups, **window_attributes(layer)}
+        case "pool":
+            return window_attributes(layer)
+        case "concat":
+            return {"axis": 1}
+        case "upsample":
+            return {
+                "mode": "nearest",
+                "coordinate_transformation_mode": "asymmetric",
+                "nearest_mode": "floor",
+            }
+    return {}
 
 
 class LayerBuilder(GraphBuilder, ABC):
@@ -35,52 +91,25 @@ class LayerBuilder(GraphBuilder, ABC):
         outputs = map(self._port, heads, self.graph.heads)
         return [self._port(INPUT_NAME, self.graph.input)], list(outputs)
 
-    def window(self, layer: Layer) -> dict[str, Any]:
-        return {
-            "kernel_shape": [layer.kernel] * 2,
-            "strides": [layer.stride] * 2,
-            "pads": [layer.padding] * 4,
-            "dilations": [layer.dilation] * 2,
-        }
-
     def plain_node(self, layer: Layer, inputs: Sequence[str]) -> str:
         """The layer as a standard operator, without its activation."""
         match layer.op:
             case "input":
                 return inputs[0]
-            case "conv" | "head":
-                return self.node(
-                    "Conv", layer.name, inputs, group=layer.groups, **self.window(layer)
-                )
-            case "add":
-                return self.node("Add", layer.name, inputs)
             case "concat":
                 sources = zip(layer.inputs, inputs, strict=True)
-                maps = [self._spread(self.graph[name], tensor, layer) for name, tensor in sources]
-                return self.node("Concat", layer.name, maps, axis=1)
-            case "mean":
-                return self.node("GlobalAveragePool", layer.name, inputs)
-            case "pool":
-                return self.node("MaxPool", layer.name, inputs, **self.window(layer))
+                inputs = [self._spread(self.graph[name], tensor, layer) for name, tensor in sources]
             case "upsample":
-                factors = self.constant(f"{layer.name}.factors", np.array([1, 1, 2, 2], np.float32))
-                return self.node(
-                    "Resize",
-                    layer.name,
-                    [inputs[0], "", factors],
-                    mode="nearest",
-                    coordinate_transformation_mode="asymmetric",
-                    nearest_mode="floor",
-                )
+                inputs = [inputs[0], "", self.constant(f"{layer.name}.factors", UPSAMPLE_FACTORS)]
+        return self.node(OPERATORS[layer.op], layer.name, inputs, (), **operator_attributes(layer))
 
     def activated(self, layer: Layer, tensor: str) -> str:
         """The layer's activation, on real values."""
-        if layer.activation == "silu":
-            gate = self.node("Sigmoid", f"{layer.name}.gate", [tensor])
-            return self.node("Mul", f"{layer.name}.silu", [tensor, gate])
-        if layer.activation == "relu":
-            return self.node("Relu", f"{layer.name}.relu", [tensor])
-        return tensor
+        output = tensor
+        for operator, suffix, attributes, gated in ACTIVATION_NODES[layer.activation]:
+            inputs = [tensor, output] if gated else [output]
+            output = self.node(operator, f"{layer.name}.{suffix}", inputs, (), **attributes)
+        return output
 
     def _spread(self, source: Layer, tensor: str, concat: Layer) -> str:
         if source.output_stride == concat.output_stride:

@@ -11,6 +11,7 @@ from onnx.external_data_helper import uses_external_data
 from aeroyolo.errors import UserError
 from aeroyolo.export.onnx_layers import INPUT_NAME
 from aeroyolo.ir.card import CARD_KEY, ModelCard, parse_card
+from aeroyolo.ir.ops import IMAGE_CHANNELS
 from aeroyolo.ir.validation import check_heads, check_values
 from aeroyolo.model.load import require_model_file
 from aeroyolo.stored import first_fault
@@ -46,9 +47,13 @@ def _check_float(model: onnx.ModelProto) -> None:
 
 def _check_ports(graph: onnx.GraphProto, card: ModelCard) -> None:
     width, height = card.size
-    inputs = {port.name: _shape(port) for port in graph.input}
-    if inputs.get(INPUT_NAME, [])[1:] != [3, height, width]:
+    constants = {tensor.name for tensor in graph.initializer}
+    inputs = [port for port in graph.input if port.name not in constants]
+    if [(x.name, _shape(x)[1:]) for x in inputs] != [(INPUT_NAME, [IMAGE_CHANNELS, height, width])]:
         raise ValueError(f"its input is not `{INPUT_NAME}` at its card's {width}x{height}")
+    ports = (*inputs, *graph.output)
+    if any(port.type.tensor_type.elem_type != onnx.TensorProto.FLOAT for port in ports):
+        raise ValueError("its input and outputs are not all float32")
     heads = [_shape(port) for port in graph.output]
     if not all(len(shape) == 4 and min(shape[1:]) > 0 for shape in heads):
         raise ValueError("its outputs are not heads of a fixed size")

@@ -1,139 +1,277 @@
-"""The integer graph, from the nodes of an INT8 ONNX file."""
+"""The integer graph, from the nodes of an INT8 ONNX file.
 
+A node is taken only if it computes what the writer's node for the same layer does. Any other
+operator, attribute, input or order of nodes is refused.
+"""
+
+from collections.abc import Callable, Container
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 from aeroyolo.errors import UserError
+from aeroyolo.export.onnx_layers import (
+    ACTIVATION_NODES,
+    INPUT_NAME,
+    OPERATORS,
+    UPSAMPLE_FACTORS,
+    ActivationNode,
+    Attributes,
+    operator_attributes,
+)
 from aeroyolo.ir.card import ModelCard
-from aeroyolo.ir.graph import Graph, Layer
+from aeroyolo.ir.graph import Graph, Layer, new_layer
 from aeroyolo.ir.integer_graph import IntegerConv, IntegerGraph
-from aeroyolo.ir.ops import Activation, Op
-from aeroyolo.ir.validation import check_graph, check_tied_scales, check_values
+from aeroyolo.ir.validation import check_integer_graph
 from aeroyolo.stored import first_fault
 
-CONV_TYPES = (np.int8, np.float32, np.float32)  # of its weights, their scales and its bias
-LAYER_OPS: dict[str, Op] = {
-    "Conv": "conv",
-    "Add": "add",
-    "Concat": "concat",
-    "MaxPool": "pool",
-    "Resize": "upsample",
-    "GlobalAveragePool": "mean",
+LEAST_OPSET = 13  # the first with a scale for each channel
+STANDARD_DOMAINS = ("", "ai.onnx")
+WINDOW_DEFAULTS = {"auto_pad": "NOTSET", "strides": [1, 1], "pads": [0] * 4, "dilations": [1, 1]}
+# What ONNX assumes of an attribute that is left out.
+DEFAULTS: dict[str, Attributes] = {
+    "Conv": {**WINDOW_DEFAULTS, "group": 1},
+    "MaxPool": {**WINDOW_DEFAULTS, "ceil_mode": 0, "storage_order": 0},
+    "Resize": {
+        "mode": "nearest",
+        "coordinate_transformation_mode": "half_pixel",
+        "nearest_mode": "round_prefer_floor",
+        "antialias": 0,
+        "cubic_coeff_a": -0.75,
+        "exclude_outside": 0,
+        "extrapolation_value": 0.0,
+        "keep_aspect_ratio_policy": "stretch",
+    },
+    "QuantizeLinear": {"axis": 1, "block_size": 0, "output_dtype": 0, "saturate": 1},
+    "DequantizeLinear": {"axis": 1, "block_size": 0, "output_dtype": 0},
 }
+LAYER_OPS = {operator: op for op, operator in OPERATORS.items() if op != "head"}
+
+Stage = Literal["unrounded", "quantised", "dequantised"]
+
+
+class _Tensor(NamedTuple):
+    """A layer's output on its way from the layer's operator to its readers."""
+
+    layer: str
+    stage: Stage
+    activation: tuple[ActivationNode, ...] = ()  # the nodes that it has passed while unrounded
+    spread: bool = False  # one cell, repeated for a concat
 
 
 def read_integer_graph(model: onnx.ModelProto, card: ModelCard, source: Path) -> IntegerGraph:
     try:
-        return _checked(_Reader(model.graph).read(card))
+        opsets = (entry.version for entry in model.opset_import if entry.domain in STANDARD_DOMAINS)
+        if (opset := max(opsets, default=0)) < LEAST_OPSET:
+            raise ValueError(f"its opset is {opset}, and must be {LEAST_OPSET} or later")
+        ints = _Reader(model.graph).read(card)
+        check_integer_graph(ints)
     except (LookupError, ValueError, TypeError) as error:
         fault = f"nothing makes {error}" if isinstance(error, KeyError) else first_fault(error)
         raise UserError(
             f"{source} is not an INT8 file as `aeroyolo export --to onnx` writes it: {fault}."
         ) from error
-
-
-def _checked(ints: IntegerGraph) -> IntegerGraph:
-    check_graph(ints.graph, ints.card)
-    check_tied_scales(ints.graph, ints.scales)
-    for name, scale in ints.scales.items():
-        check_values(f"{name}.scale", np.asarray(scale), (), above=0)
-    for layer in ints.graph.convolutions:
-        conv, name, each = ints.convs[layer.name], layer.name, (layer.channels,)
-        if (conv.weight.dtype, conv.weight_scale.dtype, conv.bias.dtype) != CONV_TYPES:
-            raise ValueError(f"{name} needs int8 weights, and float32 scales and biases")
-        check_values(f"{name}.weight", conv.weight, ints.graph.weight_shape(layer), above=-128)
-        check_values(f"{name}.weight_scale", conv.weight_scale, each, above=0)
-        check_values(f"{name}.bias", conv.bias, each, above=-np.inf)
     return ints
 
 
 class _Reader:
     def __init__(self, graph: onnx.GraphProto) -> None:
         self.graph = graph
-        self.constants = {
-            tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer
-        }
-        self.layers = {"image": Layer("image", "input", (), channels=3, output_stride=1)}
-        self.layer_of = {graph.input[0].name: "image"}  # by the name of an ONNX tensor
-        self.gated: dict[str, str] = {}  # by a Sigmoid's output, its input
+        self.constants = {x.name: numpy_helper.to_array(x) for x in graph.initializer}
+        self.layers = {"image": new_layer("image", "input", [])}
+        self.tensors = {INPUT_NAME: _Tensor("image", "unrounded")}  # by their names in the file
         self.weights: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         self.convs: dict[str, IntegerConv] = {}
         self.scales: dict[str, np.float32] = {}
 
     def read(self, card: ModelCard) -> IntegerGraph:
-        gates = {node.input[1] for node in self.graph.node if node.op_type == "Mul"}
+        readers: dict[str, Callable[[onnx.NodeProto], None]] = {
+            **{x.operator: self._activate for nodes in ACTIVATION_NODES.values() for x in nodes},
+            **dict.fromkeys(LAYER_OPS, self._read_layer),
+            "QuantizeLinear": self._quantise,
+            "DequantizeLinear": self._dequantise,
+            "Expand": self._spread,
+        }
         for node in self.graph.node:
-            if node.op_type in LAYER_OPS:
-                self._read_layer(node)
-            elif node.op_type in ("QuantizeLinear", "DequantizeLinear"):
-                self._read_quantiser(node)
-            elif node.op_type == "Relu":
-                self._activate(node, "relu")
-            elif node.op_type == "Sigmoid" and node.output[0] in gates:
-                self.gated[node.output[0]] = node.input[0]
-            elif node.op_type == "Mul" and self.gated.get(node.input[1]) == node.input[0]:
-                self._activate(node, "silu")
-            elif node.op_type == "Expand" and not self._source(node).output_stride:
-                self.layer_of[node.output[0]] = self._source(node).name
-            else:
-                raise ValueError(f"it has a {node.op_type} node")
-        names = [self.layer_of[output.name] for output in self.graph.output]
-        heads = [replace(self.layers.pop(name), op="head") for name in names]
+            if node.domain not in STANDARD_DOMAINS or node.op_type not in readers:
+                kind = f"{node.domain}.{node.op_type}".lstrip(".")
+                raise ValueError(f"it has a {kind} node")
+            if len(node.output) != 1:
+                raise _fault(node, f"has {len(node.output)} outputs")
+            readers[node.op_type](node)
+        heads = [self._head(output.name) for output in self.graph.output]
+        if unrounded := [name for name in self.layers if name not in self.scales]:
+            raise ValueError(f"the output of {unrounded[0]} is not quantised")
         scales = {name: self.scales[name] for name in self.layers}
         return IntegerGraph(card, Graph((*self.layers.values(), *heads)), self.convs, scales)
 
-    def _source(self, node: onnx.NodeProto) -> Layer:
-        return self.layers[self.layer_of[node.input[0]]]
+    def _head(self, output: str) -> Layer:
+        name = self.tensors[output].layer
+        is_bare = self.tensors[output] == _Tensor(name, "unrounded") and name not in self.scales
+        if name not in self.convs or not is_bare:
+            raise ValueError(f"its output {output} does not come straight from a Conv")
+        return replace(self.layers.pop(name), op="head")
 
-    def _activate(self, node: onnx.NodeProto, activation: Activation) -> None:
-        layer = self._source(node)
-        self.layer_of[node.output[0]] = layer.name
-        self.layers[layer.name] = replace(layer, activation=activation)
+    def _read_layer(self, node: onnx.NodeProto) -> None:
+        if node.name in self.layers:
+            raise ValueError(f"two layers are named {node.name}")
+        op, sources = LAYER_OPS[node.op_type], node.input[:]
+        stage: Stage = "dequantised"
+        fields: dict[str, Any] = {}
+        match op:
+            case "conv":
+                sources, fields = sources[:1], self._read_conv(node)
+            case "pool":
+                fields = _window(_attributes(node))
+            case "upsample":
+                _require_inputs(node, (3, 4))
+                factors = self.constants.get(sources[2], ())
+                if any(sources[3:]) or not np.array_equal(factors, UPSAMPLE_FACTORS):
+                    raise _fault(node, "does not have the scales 1, 1, 2, 2")
+                sources = sources[:1]  # a region of interest counts only in another mode
+            case "concat" if self.tensors[sources[0]].stage == "quantised":
+                stage = "quantised"
+        tensors = [self._input(node, name, stage, op == "concat") for name in sources]
+        layer = new_layer(node.name, op, [self.layers[x.layer] for x in tensors], **fields)
+        _require_attributes(node, operator_attributes(layer), implied=("kernel_shape",))
+        self.layers[layer.name] = layer
+        if stage == "quantised":
+            self.scales[layer.name] = self.scales[layer.inputs[0]]
+        made: Stage = "quantised" if stage == "quantised" else "unrounded"
+        self.tensors[node.output[0]] = _Tensor(layer.name, made)
 
-    def _read_quantiser(self, node: onnx.NodeProto) -> None:
-        scale, zero = self.constants[node.input[1]], self.constants[node.input[2]]
-        if zero.dtype != np.int8 or zero.any():
-            raise ValueError(f"{node.name} is not signed with a zero point of 0")
+    def _read_conv(self, node: onnx.NodeProto) -> dict[str, Any]:
+        """Keeps its numbers, and returns its layer's fields."""
+        _require_inputs(node, (2, 3))
+        if node.input[1] not in self.weights:
+            raise _fault(node, "has no INT8 weights behind a DequantizeLinear")
+        weight, scale = self.weights[node.input[1]]
+        # A simplifier may drop a bias that is all zero.
+        bias = self._constant(node, 2) if any(node.input[2:]) else np.zeros_like(scale)
+        self.convs[node.name] = IntegerConv(weight, scale, bias)
+        attributes = {"kernel_shape": weight.shape[2:], **_attributes(node)}
+        depthwise = attributes["group"] == len(weight) > 1
+        return {"channels": len(weight), "depthwise": depthwise, **_window(attributes)}
+
+    def _activate(self, node: onnx.NodeProto) -> None:
+        tensor = self._input(node, node.input[-1], "unrounded")
+        done = tensor.activation
+        for nodes in ACTIVATION_NODES.values():
+            if len(nodes) <= len(done) or nodes[: len(done)] != done:
+                continue
+            step = nodes[len(done)]
+            gate = [_Tensor(tensor.layer, "unrounded")] * step.gated
+            others = [self.tensors.get(name) for name in node.input[:-1]]
+            if step.operator == node.op_type and others == gate:
+                _require_attributes(node, step.attributes)
+                self.tensors[node.output[0]] = tensor._replace(activation=(*done, step))
+                return
+        raise _fault(node, "is no part of an activation that aeroyolo has")
+
+    def _quantise(self, node: onnx.NodeProto) -> None:
+        tensor = self._input(node, node.input[0], "unrounded")
+        known = [key for key, nodes in ACTIVATION_NODES.items() if nodes == tensor.activation]
+        if not known:
+            last = tensor.activation[-1].operator
+            raise ValueError(f"{tensor.layer} has the activation {last}")
+        layer = self.layers[tensor.layer]
+        if layer.name in self.scales and layer.activation != known[0]:
+            raise ValueError(f"{layer.name} is read both before and after its activation")
+        self.layers[layer.name] = replace(layer, activation=known[0])
+        self._keep_scale(node, layer.name)
+        self.tensors[node.output[0]] = _Tensor(layer.name, "quantised")
+
+    def _dequantise(self, node: onnx.NodeProto) -> None:
         if node.input[0] in self.constants:
-            self.weights[node.output[0]] = self.constants[node.input[0]], scale
+            _require_attributes(node, {"axis": 0})
+            self.weights[node.output[0]] = self.constants[node.input[0]], self._scale(node)
             return
-        name = self.layer_of[node.output[0]] = self.layer_of[node.input[0]]
+        name = self._input(node, node.input[0], "quantised").layer
+        self._keep_scale(node, name)
+        self.tensors[node.output[0]] = _Tensor(name, "dequantised")
+
+    def _spread(self, node: onnx.NodeProto) -> None:
+        _require_inputs(node, (2,))
+        _require_attributes(node, {})
+        tensor, shape = self.tensors[node.input[0]], self._constant(node, 1).tolist()
+        layer = self.layers[tensor.layer]
+        if layer.output_stride or len(shape) != 4 or shape[:2] != [1, layer.channels]:
+            raise _fault(node, "does not repeat one cell over a map")
+        self.tensors[node.output[0]] = tensor._replace(spread=True)
+
+    def _keep_scale(self, node: onnx.NodeProto, name: str) -> None:
+        scale = self._scale(node)
+        if scale.size != 1:
+            raise _fault(node, "has more than one scale")
+        _require_attributes(node, {"axis": _attributes(node)["axis"]})  # one scale has no axis
         if self.scales.setdefault(name, np.float32(scale.item())) != scale:
             raise ValueError(f"{name} has two scales")
 
-    def _read_layer(self, node: onnx.NodeProto) -> None:
-        op = LAYER_OPS[node.op_type]
-        tensors = node.input if op in ("add", "concat") else node.input[:1]
-        inputs = [self.layers[self.layer_of[tensor]] for tensor in tensors]
-        output_stride = 0 if op == "mean" else max(layer.output_stride for layer in inputs)
-        fields: dict[str, Any] = {"channels": inputs[0].channels, "output_stride": output_stride}
-        if op in ("conv", "pool"):
-            fields |= _window(node)
-            fields["output_stride"] *= fields["stride"]
-        if op == "conv":
-            weight, scale = self.weights[node.input[1]]
-            # A simplifier may drop a bias that is all zero.
-            bias = self.constants[node.input[2]] if len(node.input) > 2 else np.zeros_like(scale)
-            self.convs[node.name] = IntegerConv(weight, scale, bias)
-            fields |= {"channels": len(weight), "depthwise": weight.shape[1] < inputs[0].channels}
-        elif op == "concat":
-            fields["channels"] = sum(layer.channels for layer in inputs)
-        elif op == "upsample":
-            fields["output_stride"] //= 2
-        self.layers[node.name] = Layer(node.name, op, tuple(x.name for x in inputs), **fields)
-        self.layer_of[node.output[0]] = node.name
+    def _scale(self, node: onnx.NodeProto) -> np.ndarray:
+        _require_inputs(node, (3,))
+        scale, zero = self._constant(node, 1), self._constant(node, 2)
+        if zero.dtype != np.int8 or zero.any():
+            raise _fault(node, "is not signed with a zero point of 0")
+        if scale.dtype != np.float32:
+            raise _fault(node, f"has a scale of {scale.dtype}, not float32")
+        return scale
+
+    def _input(
+        self, node: onnx.NodeProto, name: str, stage: Stage, may_be_spread: bool = False
+    ) -> _Tensor:
+        if name in self.constants or name in self.weights:
+            raise _fault(node, f"reads the constant {name} in place of a layer's output")
+        tensor = self.tensors[name]
+        if tensor.stage != stage:
+            raise _fault(node, f"reads {name}, which is {tensor.stage} and not {stage}")
+        if tensor.spread and not may_be_spread:
+            raise _fault(node, f"reads {name}, which only a Concat may")
+        return tensor
+
+    def _constant(self, node: onnx.NodeProto, index: int) -> np.ndarray:
+        if node.input[index] not in self.constants:
+            raise _fault(node, f"needs a constant in place of {node.input[index] or 'nothing'}")
+        return self.constants[node.input[index]]
 
 
-def _window(node: onnx.NodeProto) -> dict[str, int]:
-    attributes = {entry.name: helper.get_attribute_value(entry) for entry in node.attribute}
-    return {
-        "kernel": attributes["kernel_shape"][0],
-        "stride": attributes.get("strides", [1])[0],
-        "padding": attributes.get("pads", [0])[0],
-        "dilation": attributes.get("dilations", [1])[0],
+def _fault(node: onnx.NodeProto, what: str) -> ValueError:
+    return ValueError(f"the {node.op_type} node {node.name} {what}")
+
+
+def _require_inputs(node: onnx.NodeProto, counts: Container[int]) -> None:
+    if len(node.input) not in counts:
+        raise _fault(node, f"has {len(node.input)} inputs")
+
+
+def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
+    """With the defaults of those that it leaves out."""
+    given = {entry.name: helper.get_attribute_value(entry) for entry in node.attribute}
+    texts = {key: x.decode(errors="replace") for key, x in given.items() if isinstance(x, bytes)}
+    return {**DEFAULTS.get(node.op_type, {}), **given, **texts}
+
+
+def _require_attributes(
+    node: onnx.NodeProto, wanted: Attributes, implied: Container[str] = ()
+) -> None:
+    """Those that are not `wanted` must have their defaults. The `implied` may be left out."""
+    found, expected = _attributes(node), {**DEFAULTS.get(node.op_type, {}), **wanted}
+    for key in {**found, **expected}:
+        if key not in expected:
+            raise _fault(node, f"has the attribute {key}")
+        if found.get(key) != expected[key] and (key in found or key not in implied):
+            raise _fault(node, f"has {key} = {found.get(key)}, in place of {expected[key]}")
+
+
+def _window(attributes: dict[str, Any]) -> dict[str, int]:
+    """From each attribute's first value. The layer's own attributes then show any that differs."""
+    keys = {
+        "kernel": "kernel_shape",
+        "stride": "strides",
+        "padding": "pads",
+        "dilation": "dilations",
     }
+    return {field: int(attributes[key][0]) for field, key in keys.items()}

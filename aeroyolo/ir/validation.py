@@ -10,11 +10,14 @@ import numpy as np
 
 from aeroyolo.ir.card import ModelCard
 from aeroyolo.ir.graph import Graph, Layer
+from aeroyolo.ir.integer_graph import IMAGE_SCALE, IntegerGraph
 from aeroyolo.ir.ops import WINDOW
 
 MAX_LAYERS = 5000
 MAX_CHANNELS = 200_000  # a head of the most classes has 30,015
 MAX_WINDOW = 255  # the cells that a kernel spans, with its dilation
+MAX_BIAS = 2**30  # accumulator steps, so that a sum with its bias fits 32 bits
+CONV_TYPES = (np.int8, np.float32, np.float32)  # of its weights, their scales and its bias
 LAYER_NAME = re.compile(r"[A-Za-z]\w{0,199}", re.ASCII)  # it becomes part of names in the HDL
 
 
@@ -46,6 +49,24 @@ def check_graph(graph: Graph, card: ModelCard) -> None:
             raise ValueError(f"{layer.name} has a gain of {layer.gain}")
         earlier[layer.name] = layer
     check_heads([(head.output_stride, head.channels) for head in graph.heads], card)
+
+
+def check_integer_graph(ints: IntegerGraph) -> None:
+    check_graph(ints.graph, ints.card)
+    for name, scale in ints.scales.items():
+        check_values(f"{name}.scale", np.asarray(scale), (), above=0)
+    check_tied_scales(ints.graph, ints.scales)
+    if not np.isclose(ints.scales[ints.graph.input.name], IMAGE_SCALE, rtol=1e-5, atol=0):
+        raise ValueError("the scale of its image is not 1/127")
+    for layer in ints.graph.convolutions:
+        conv, name, each = ints.convs[layer.name], layer.name, (layer.channels,)
+        if (conv.weight.dtype, conv.weight_scale.dtype, conv.bias.dtype) != CONV_TYPES:
+            raise ValueError(f"{name} needs int8 weights, and float32 scales and biases")
+        check_values(f"{name}.weight", conv.weight, ints.graph.weight_shape(layer), above=-128)
+        check_values(f"{name}.weight_scale", conv.weight_scale, each, above=0)
+        check_values(f"{name}.bias", conv.bias, each, above=-np.inf)
+        if (np.abs(conv.bias) > MAX_BIAS * ints.accumulator_scale(layer)).any():
+            raise ValueError(f"{name} has a bias too large for a sum of 32 bits")
 
 
 def check_heads(heads: list[tuple[int, int]], card: ModelCard) -> None:

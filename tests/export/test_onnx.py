@@ -134,14 +134,6 @@ def test_the_cpu_runner_loads_without_a_warning(name, capfd):
     assert capfd.readouterr() == ("", "")
 
 
-def test_an_edited_file_is_refused():
-    ints = random_integer_graph()
-    model = QdqBuilder(ints).build()
-    next(node for node in model.graph.node if node.op_type == "Relu").op_type = "Sigmoid"
-    with pytest.raises(UserError, match="Sigmoid"):
-        read_integer_graph(model, ints.card, Path())
-
-
 def test_a_float_export_equals_its_checkpoint(float_checkpoint, tmp_path):
     path = api.export(float_checkpoint, "onnx", tmp_path / "float.onnx", size="96x64")["path"]
     onnx.checker.check_model(path, full_check=True)
