@@ -1,9 +1,10 @@
-"""Time `aeroyolo data` on 10,000 images in each format. The target is 5 seconds.
+"""Time `aeroyolo data --no-decode` on 10,000 images in each format. The target is 5 seconds.
 
     python benchmarks/scanning.py [--images N] [--boxes N]
 
 Each format runs with small images and with large ones, which must take no more memory.
 The default of 54 boxes an image is VisDrone's. The files are in the page cache.
+The last table gives the rates of the two passes that read every byte: decoding and hashing.
 """
 
 import argparse
@@ -19,6 +20,8 @@ import numpy as np
 from PIL import Image
 
 from aeroyolo.cli.shell import table
+from aeroyolo.data.checks import with_images_decoded
+from aeroyolo.data.formats import scan_dataset
 
 TARGET_SECONDS = 5
 RUNS = 3
@@ -79,9 +82,25 @@ def scan(root: Path) -> tuple[dict, float, float]:
     )
     os.sync()
     started = time.perf_counter()
-    command = [sys.executable, "-c", script, "data", root, "--json"]
+    command = [sys.executable, "-c", script, "data", root, "--no-decode", "--json"]
     run = subprocess.run(command, capture_output=True, check=True)
     return json.loads(run.stdout), time.perf_counter() - started, int(run.stderr) / 1000
+
+
+def passes(picture: Path, count: int) -> list[tuple[str, int, int]]:
+    """Each pass's images and megabytes a second."""
+    with tempfile.TemporaryDirectory() as scratch:
+        write_dataset(Path(scratch, "train"), "yolo", [[]] * count, picture)
+        dataset, rows = scan_dataset(scratch), []
+        for name, run in (
+            ("decoding", lambda: with_images_decoded(dataset, ["train"])),
+            ("hashing", lambda: dataset.fingerprint("train")),
+        ):
+            started = time.perf_counter()
+            run()
+            rate = count / (time.perf_counter() - started)
+            rows.append((name, round(rate), round(rate * picture.stat().st_size / 1e6)))
+    return rows
 
 
 def main() -> int:
@@ -102,7 +121,9 @@ def main() -> int:
                 report, seconds, peak = runs[RUNS // 2]
                 assert (report["format"], report["boxes"]) == (form, shape[0] * shape[1])
                 rows.append((form, picture.stat().st_size, seconds, round(peak)))
+            rates = passes(picture, arguments.images // 10) if form == "yolo" else []
     print("\n".join(table([("format", "bytes an image", "median seconds", "peak MB"), *rows])))
+    print("\n".join(table([("pass", "images a second", "MB a second"), *rates])))
     return max(row[2] for row in rows) > TARGET_SECONDS * arguments.images / 10_000
 
 

@@ -43,7 +43,7 @@ def roots_of(file: Path) -> list[Path]:
     return [next(folders, file).parent]
 
 
-def _label_files(tree: Tree) -> list[tuple[_LabelFile, str]]:
+def label_files(tree: Tree) -> list[tuple[_LabelFile, str]]:
     """With their splits."""
     found = []
     for folder in tree.holding(".json"):
@@ -76,14 +76,12 @@ def _unquoted(string: bytes) -> str:
 
 
 def labelled_images(tree: Tree) -> int:
-    """At least 1 if there is a file, so that one whose images are lost gets its message."""
-    files = [file for file, _ in _label_files(tree)]
-    named = sum(tree.count_named(file.images) for file in files if file.has_boxes)
-    return min(max(named, bool(files)), tree.image_count)
+    named = sum(tree.count_named(file.images) for file, _ in label_files(tree) if file.has_boxes)
+    return min(named, tree.image_count)
 
 
 def read(tree: Tree) -> Dataset:
-    reader, files = _Reader(tree), _label_files(tree)
+    reader, files = _Reader(tree), label_files(tree)
     for file, split in files:
         if file.has_boxes or not files[0][0].has_boxes:
             reader.read(file.path, split, read_json(file.path, LABELS))

@@ -3,7 +3,6 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -43,8 +42,9 @@ def roots_of(file: Path) -> list[Path]:
     return [file.parent]
 
 
-def _label_files(tree: Tree) -> Iterator[tuple[Path, str]]:
+def label_files(tree: Tree) -> list[tuple[Path, str]]:
     """With their splits. A file named like an image is Pascal VOC's, and is not opened."""
+    found = []
     for folder in tree.holding(".xml"):
         files = [
             file
@@ -53,7 +53,8 @@ def _label_files(tree: Tree) -> Iterator[tuple[Path, str]]:
             and _is_cvat(file)
         ]
         splits = splits_among([file.stem for file in files])
-        yield from ((file, splits[file.stem] or folder.split) for file in files)
+        found += [(file, splits[file.stem] or folder.split) for file in files]
+    return found
 
 
 def _is_cvat(file: Path) -> bool:
@@ -63,10 +64,10 @@ def _is_cvat(file: Path) -> bool:
 
 def labelled_images(tree: Tree) -> int:
     count = 0
-    for file, _ in _label_files(tree):
+    for file, _ in label_files(tree):
         document = read_xml(file, MAX_LIST_BYTES, [])
         names = [image.name for image in _images(document, tree)] if document else []
-        count += max(1, tree.count_named(names))  # so that a damaged file gets its message
+        count += tree.count_named(names)
     return count
 
 
@@ -74,7 +75,7 @@ def read(tree: Tree) -> Dataset:
     classes, finder = ClassNames(), ImageFinder(tree)
     splits: dict[str, Split] = defaultdict(Split)
     named: set[Found] = set()
-    for file, file_split in _label_files(tree):
+    for file, file_split in label_files(tree):
         if (document := read_xml(file, MAX_LIST_BYTES, tree.notes)) is None:
             continue
         for name in filter(None, document.root.xpath("meta//labels/label/name/text()")):

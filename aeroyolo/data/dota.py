@@ -65,5 +65,6 @@ def _fields(line: str) -> list[str]:
     if ";" in line or "|" in line:
         fields = re.split("[;|]", line)
     else:
-        fields = line.split(",") if ", " in line or len(line.split()) < 9 else line.split()
+        has_commas = ", " in line or ("," in line and len(line.split()) < 9)
+        fields = line.split("," if has_commas else None)
     return [field.strip(' \t"') for field in fields]

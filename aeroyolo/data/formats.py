@@ -77,6 +77,9 @@ def _choose_format(readers: Sequence[ModuleType], tree: Tree) -> ModuleType:
     """The one that labels most images, the first of equals, or YOLO if a data.yaml asks for it."""
     counts = {reader: count for reader in readers if (count := reader.labelled_images(tree))}
     if not counts:
+        for reader in (coco, cvat):  # to say that the file is damaged, or its images lost
+            if reader in readers and tree.image_count and reader.label_files(tree):
+                return reader
         layouts = "; ".join(reader.LAYOUT for reader in readers)
         raise UserError(
             f"{tree.root} has no dataset in a known layout ({layouts}). "

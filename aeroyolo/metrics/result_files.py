@@ -6,7 +6,6 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,10 @@ from aeroyolo.errors import UserError
 from aeroyolo.files import write_atomically
 from aeroyolo.metrics.coco import rectangles
 from aeroyolo.runtime.decode import Detections
+
+MARK = "Written by aeroyolo eval"
+# Other programs parse a results file as a bare list, so its mark is white space.
+RESULTS_MARK = "[\t \t\n"
 
 
 def rounded(found: Detections) -> Detections:
@@ -42,24 +45,32 @@ def write_coco_results(
         for sample, found in zip(split.samples, detections, strict=True)
         for box, score, category in _rows(found, split)
     ]
-    return write_atomically(path, json.dumps(results))
+    return write_atomically(path, RESULTS_MARK + json.dumps(results)[1:])
 
 
-def write_visdrone_submission(folder: Path, split: Split, detections: Sequence[Detections]) -> Path:
-    """A text file for each image, for the toolkit, and the same as a zip file, for the server."""
+def write_submission(folder: Path, split: Split, detections: Sequence[Detections]) -> Path:
+    """For VisDrone: a zip file for the server, then the same text files for the toolkit."""
+    texts = {
+        f"{sample.path.stem}.txt": "".join(
+            ",".join(map(str, [*box, score, category, -1, -1])) + "\n"
+            for box, score, category in _rows(found, split)
+        )
+        for sample, found in zip(split.samples, detections, strict=True)
+    }
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
-        for sample, found in zip(split.samples, detections, strict=True):
-            rows = ([*box, score, category, -1, -1] for box, score, category in _rows(found, split))
-            text = "".join(",".join(map(str, row)) + "\n" for row in rows)
-            archive.writestr(write_atomically(folder / f"{sample.path.stem}.txt", text).name, text)
+        archive.comment = MARK.encode()
+        for name, text in texts.items():
+            archive.writestr(name, text)
     write_atomically(folder.with_suffix(".zip"), content.getvalue())
+    for name, text in texts.items():
+        write_atomically(folder / name, text)
     return folder
 
 
 def _positions_by_id(samples: Sequence[Sample]) -> dict[str, int]:
     """Tools name an image by its id, its stem or its file name. An id comes first."""
-    positions: dict[str, Any] = {}
+    positions: dict[str, int | None] = {}
     for key in (lambda s: s.path.name, lambda s: s.path.stem, lambda s: str(s.id)):
         own: dict[str, int | None] = {}
         for position, sample in enumerate(samples):

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from aeroyolo.metrics.coco import Metrics
+from aeroyolo.metrics.result_files import MARK
 from aeroyolo.report.canvas import COLUMN_INCHES, encode, literal, new_figure, open_axes
 
 MOST_NAMED = 20  # classes in a legend, or with counts in the matrix's cells
@@ -61,8 +62,5 @@ def _shown_classes(counts: np.ndarray) -> list[int]:
     return [*sorted(frequent.tolist()), background]
 
 
-PLOTS = {"pr_curves": pr_curves, "confusion_matrix": confusion_matrix}
-
-
 def png(figure: Figure) -> bytes:
-    return encode(figure, "png")
+    return encode(figure, "png", MARK)

@@ -17,10 +17,10 @@ from tests.support.layouts import (
     NAMES,
     OBJECTS,
     coco_labels,
+    flight,
     voc_text,
     write,
     write_image,
-    yolo_text,
 )
 
 SAVED_AS = {
@@ -123,13 +123,6 @@ def test_labels_for_another_size_are_not_guessed_at(tmp_path):
     assert "is 100x50 and its labels are for 200x100" in problems_of(tmp_path)[-1][2]
 
 
-def flight(root, names):
-    for name in names:
-        write_image(root / "images" / f"{name}.jpg")
-        write(root / "labels" / f"{name}.txt", yolo_text(OBJECTS["val"]["c"]))
-    return root
-
-
 def held_out(root):
     return {sample.path.stem for sample in open_dataset(root).split("val")}
 
@@ -166,6 +159,10 @@ def test_validation_images_are_never_trained_on(tmp_path):
         ("2 0.5 0.5 0.1 0.1", "class 2 is not one of 0 to 1"),
         ("car 0.5 0.5 0.1 0.1", "other than numbers"),
         ("0 0.5 0.5", "3 fields"),
+        ("0 0.5 0.5 0.4 0.05 1.57", "1.57, is no confidence. If it is an angle"),
+        ("0 0.5 0.5 0.4 0.05 -0.3", "-0.3, is no confidence"),
+        ("0 0.5 0.5 0.4 0.05 45", "45, is no confidence"),
+        ("0 0.5 0.5 0.25 0.2 0.87 1", "a triangle, or a box with a confidence and a track id"),
     ],
 )
 def test_a_bad_yolo_row_is_named(row, cause, tmp_path):
@@ -183,6 +180,7 @@ def test_a_bad_yolo_row_is_named(row, cause, tmp_path):
         "1;0,250;0,500;0,100;0,200",
         "1 0,25 0,5 0,1 0,2",
         "1 0.25 0.5 0.1 0.2 0.93",
+        "1 0.25 0.5 0.1 0.2 0.93 17",
         "1 0.2 0.4 0.3 0.45 0.25 0.6",
     ],
 )
@@ -313,6 +311,7 @@ def test_a_models_classes_match_by_name(tmp_path):
         ("visdrone/VisDrone2019-DET-val", "visdrone", 137, 10_122, 10),
         ("maritime-voc", "voc", 137, None, 5),
         ("overhead-coco", "coco", 75, 473, 2),
+        ("hit-uav", "voc", 2319, 19_877, 4),
         ("coco128", "yolo", 128, 929, 80),
     ],
 )

@@ -1,6 +1,7 @@
 """One small dataset, written in each format's layouts."""
 
 import json
+import zlib
 
 from PIL import Image
 
@@ -42,6 +43,60 @@ def voc_text(objects, size=SIZE):
     )
     stated = f"<size><width>{size[0]}</width><height>{size[1]}</height></size>"
     return f'<?xml version="1.0"?>\n<annotation>{stated}\n{entries}</annotation>\n'
+
+
+def dota_text(objects):
+    rows = (
+        f"{x} {y} {x + w} {y} {x + w} {y + h} {x} {y + h} {NAMES[label]} 0\n"
+        for label, x, y, w, h in objects
+    )
+    return "imagesource:GoogleEarth\ngsd:0.146\n" + "".join(rows)
+
+
+def rotated_voc_text(objects):
+    entries = "".join(
+        f"<object><type>robndbox</type><name>{NAMES[label]}</name>\n<robndbox><cx>{x + w / 2}</cx>"
+        f"<cy>{y + h / 2}</cy><w>{w}</w><h>{h}</h><angle>0</angle></robndbox></object>\n"
+        for label, x, y, w, h in objects
+    )
+    return f"<annotation>\n{entries}</annotation>\n"
+
+
+def cvat_project(root):
+    entries = ""
+    for split, subset in (("train", "Train"), ("val", "Validation")):
+        for name, objects in OBJECTS[split].items():
+            write_image(root / "images" / subset / f"{name}.jpg")
+            entries += f'<image name="{name}.jpg" subset="{subset}" width="200" height="100">\n'
+            for label, x, y, w, h in objects:
+                corners = f'xtl="{x}" ytl="{y}" xbr="{x + w}" ybr="{y + h}"'
+                entries += f'<box label="{NAMES[label]}" {corners}/>\n'
+            entries += "</image>\n"
+    labels = "".join(f"<label><name>{name}</name></label>" for name in NAMES)
+    meta = f"<meta><project><labels>{labels}</labels></project></meta>"
+    write(root / "annotations.xml", f"<annotations>\n{meta}\n{entries}</annotations>\n")
+    return root
+
+
+def visdrone_videos(root):
+    """A sequence for each image, whose frame is named 0000001."""
+    for split, images in OBJECTS.items():
+        for name, objects in images.items():
+            folder = root / f"VisDrone2019-VID-{split}"
+            write_image(folder / "sequences" / name / "0000001.jpg")
+            rows = visdrone_text(objects).splitlines(keepends=True)
+            write(folder / "annotations" / f"{name}.txt", "".join(f"1,7,{row}" for row in rows))
+    return root
+
+
+def flight(root, names, folder=""):
+    """YOLO images with one box, each unlike the others."""
+    for name in names:
+        image = write_image(root / "images" / folder / f"{name}.jpg", comment=f"{folder}/{name}")
+        place = zlib.crc32(image.read_bytes()) % 10_000
+        box = 1, place % 100, place // 200, 8, 9
+        write(root / "labels" / folder / f"{name}.txt", yolo_text([box]))
+    return root
 
 
 def coco_labels(images, prefix=""):
@@ -128,6 +183,17 @@ LAYOUTS = {
             "train_list.txt": "images/a.jpg annotations/a.xml\nimages/b.jpg annotations/b.xml",
             "val_list.txt": "images/c.jpg annotations/c.xml",
         },
+    ),
+    "voc rotated": per_image("{split}/{name}.jpg", "{split}/{name}.xml", rotated_voc_text),
+    "cvat": cvat_project,
+    "dota": per_image("{split}/images/{name}.jpg", "{split}/labelTxt/{name}.txt", dota_text),
+    "dota release": per_image(
+        "DOTA/{split}/images/{name}.jpg",
+        "DOTA/{split}/labelTxt-v1.5/DOTA-v1.5_{split}/{name}.txt",
+        dota_text,
+    ),
+    "dota in labels": per_image(
+        "images/{split}/{name}.jpg", "labels/{split}/{name}.txt", dota_text
     ),
     "coco": per_split("{split}2017/{name}.jpg", "annotations/instances_{split}2017.json"),
     "coco roboflow": per_split("{split}/{name}.jpg", "{split}/_annotations.coco.json"),
