@@ -1,13 +1,23 @@
-"""What cannot be computed in integers alone, as the FPGA and its reference do."""
+"""What only the FPGA and its integer reference need of a model. No other target is held to it."""
+
+from dataclasses import replace
+
+import numpy as np
 
 from aeroyolo.errors import UserError
-from aeroyolo.export.requant import settle_dead_channels
+from aeroyolo.export.lower import HEADROOM, coarsened
+from aeroyolo.export.requant import SATURATING_RATIO, WIDE_PORT, sum_range
 from aeroyolo.ir.graph import Graph, Layer
-from aeroyolo.ir.integer_graph import IntegerGraph
+from aeroyolo.ir.integer_graph import IntegerConv, IntegerGraph
 
-SILU = "SiLU", "Give `--board` to `quantize`, or `--activation relu` to `deploy` or `train`."
+USE_RELU = "Give `--board` to `quantize`, or `--activation relu` to `deploy` or `train`."
 MEAN = "ASPP's global mean", "Choose another pyramid block."
 SIGNED_POOL = "a max-pool of values that can be negative", "It must follow a ReLU."
+
+# Inside what the RTL's requantiser accepts. A ratio is output steps per accumulator step.
+MAX_SUM = 2 ** (WIDE_PORT - 1) - 1
+MAX_BIAS_OUTPUTS = 2**18
+MIN_RATIO, MAX_RATIO = 2.0**-21, 2.0**16
 
 
 def fpga_obstacle(graph: Graph) -> str | None:
@@ -16,8 +26,8 @@ def fpga_obstacle(graph: Graph) -> str | None:
     for layer in graph:
         if obstacle := _obstacle(graph, layer):
             first_layers.setdefault(obstacle, layer.name)
-    if SILU in first_layers:
-        first_layers.pop(SIGNED_POOL, None)  # it goes when SiLU does
+    if graph.non_relu_activations:
+        first_layers.pop(SIGNED_POOL, None)  # it goes when they do
     sentences = [
         f"An FPGA cannot run {what} (layer {name}). {advice}"
         for (what, advice), name in first_layers.items()
@@ -30,15 +40,58 @@ def require_fpga_support(graph: Graph) -> None:
         raise UserError(message)
 
 
-def within_dsp_limits(ints: IntegerGraph) -> IntegerGraph:
-    return settle_dead_channels(ints)
-
-
 def _obstacle(graph: Graph, layer: Layer) -> tuple[str, str] | None:
-    if layer.activation == "silu":
-        return SILU
-    if layer.op == "mean":
-        return MEAN
-    if layer.op == "pool" and graph.is_signed(layer):  # FINN pads only with zeros
-        return SIGNED_POOL
+    if not layer.activation_rule.is_clamp:
+        return layer.activation_rule.title, USE_RELU
+    match layer.op:
+        case "mean":
+            return MEAN
+        case "pool" if graph.is_signed(layer):  # FINN pads only with zeros
+            return SIGNED_POOL
     return None
+
+
+def within_dsp_limits(ints: IntegerGraph) -> IntegerGraph:
+    """Rewrite the channels that the RTL would reject. All others stay as they are, bit for bit.
+
+    - A step so fine that the ratio or the sum is out of range is made coarser.
+    - A channel whose output is the same for every input becomes zero weights and a bias.
+    - A channel so steep that it jumps from one limit to the other keeps its threshold and is
+      made less steep.
+    """
+    for rewrite in (_with_coarse_steps, _with_moderate_ratios):
+        ints = replace(ints, convs={x.name: rewrite(ints, x) for x in ints.graph.convolutions})
+    return ints
+
+
+def _with_coarse_steps(ints: IntegerGraph, layer: Layer) -> IntegerConv:
+    low, high = sum_range(ints, layer)
+    finest = ints.accumulator_scale(layer) * np.maximum(-low, high) / MAX_SUM
+    if _requantises_sums(layer):
+        finest = np.maximum(finest, MIN_RATIO * float(ints.scales[layer.name]))
+    return coarsened(ints, layer, finest)
+
+
+def _with_moderate_ratios(ints: IntegerGraph, layer: Layer) -> IntegerConv:
+    conv = ints.convs[layer.name]
+    if not _requantises_sums(layer):
+        return conv
+    output_scale, bias_steps = float(ints.scales[layer.name]), ints.accumulator_bias(layer)
+    ratio, weight = ints.accumulator_scale(layer) / output_scale, conv.weight.copy()
+    least, greatest = (
+        np.clip(np.floor((sums + bias_steps) * ratio + 0.5), *ints.limits(layer))
+        for sums in sum_range(ints, layer)
+    )
+    constant = least == greatest
+    weight[constant], bias_steps[constant], ratio[constant] = 0, least[constant], 1.0
+    steepest = MAX_BIAS_OUTPUTS / np.maximum(np.abs(bias_steps), 1)
+    steep = ratio > np.minimum(steepest, MAX_RATIO)
+    ratio[steep] = np.minimum(steepest / HEADROOM, SATURATING_RATIO)[steep]
+    return replace(conv, weight=weight).with_steps(
+        constant | steep, ratio * output_scale, bias_steps, ints.scales[layer.inputs[0]]
+    )
+
+
+def _requantises_sums(layer: Layer) -> bool:
+    """Rather than leaving them real, for a head or an activation."""
+    return layer.requantises and layer.activation_rule.is_clamp

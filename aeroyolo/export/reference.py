@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from aeroyolo.errors import UserError
-from aeroyolo.export.limits import require_fpga_support
+from aeroyolo.export.limits import require_fpga_support, within_dsp_limits
 from aeroyolo.export.requant import Requantiser, requantisers, sum_range
 from aeroyolo.ir.graph import Layer
 from aeroyolo.ir.integer_graph import ACTIVATION_MAX, IMAGE_LEVELS, IntegerGraph
@@ -35,7 +35,7 @@ class IntegerReference:
 
     def __init__(self, ints: IntegerGraph) -> None:
         require_fpga_support(ints.graph)
-        self.ints = ints
+        self.ints = ints = within_dsp_limits(ints)
         self.requantisers = requantisers(ints)
         self._matrices: dict[str, np.ndarray] = {}
         self._terms: dict[str, int] = {}
@@ -82,27 +82,30 @@ class IntegerReference:
     ) -> np.ndarray:
         """The layer's output. Its sums, if it has any, are appended to `sums` band by band."""
         x = inputs[0]
-        if layer.op == "input":
-            return x
-        if layer.op == "concat":
-            return np.concatenate(inputs, axis=2)
-        if layer.op == "upsample":
-            return x.repeat(2, axis=1).repeat(2, axis=0)
-        if layer.op == "pool":
-            return windows(pad(x, layer), layer).max(axis=(2, 3))
+        match layer.op:
+            case "input":
+                return x
+            case "concat":
+                return np.concatenate(inputs, axis=2)
+            case "upsample":
+                return x.repeat(2, axis=1).repeat(2, axis=0)
+            case "pool":
+                return windows(pad(x, layer), layer).max(axis=(2, 3))
+            case "add":
+                return self._accumulate(layer, x.astype(np.int16) + inputs[1], sums)
+        return self._accumulate(layer, windows(pad(x, layer), layer), sums)
 
-        source = (
-            x.astype(np.int16) + inputs[1] if layer.op == "add" else windows(pad(x, layer), layer)
-        )
+    def _accumulate(
+        self, layer: Layer, source: np.ndarray, sums: list[np.ndarray] | None
+    ) -> np.ndarray:
+        """From a convolution's windows, or from sums that need no weights."""
         rows, columns = source.shape[:2]
-        output = np.empty(
-            (rows * columns, layer.channels), np.int16 if layer.op == "head" else np.int8
-        )
+        output = np.empty((rows * columns, layer.channels), np.int16 if layer.is_head else np.int8)
         band_rows = max(1, BAND_PIXELS // columns)
         for row in range(0, rows, band_rows):
             band = source[row : row + band_rows]
             band = band.reshape(len(band) * columns, -1)
-            if layer.op != "add":
+            if layer.has_weights:
                 band = self._multiply(layer, band.astype(np.float32))
             if sums is not None:
                 sums.append(band)
@@ -133,14 +136,13 @@ def pad(x: np.ndarray, layer: Layer) -> np.ndarray:
     if not layer.padding:
         return x
     sides = (layer.padding, layer.padding)
-    border = min(x.min(), 0) if layer.op == "pool" else 0
+    border = 0 if layer.has_weights else min(x.min(), 0)
     return np.pad(x, (sides, sides, (0, 0)), constant_values=border)
 
 
 def windows(padded: np.ndarray, layer: Layer) -> np.ndarray:
     """A view (rows, columns, kernel row, kernel column, channels) of what each output reads."""
-    span = (layer.kernel - 1) * layer.dilation + 1
-    view = sliding_window_view(padded, (span, span), axis=(0, 1))
+    view = sliding_window_view(padded, (layer.span, layer.span), axis=(0, 1))
     view = view[:: layer.stride, :: layer.stride, :, :: layer.dilation, :: layer.dilation]
     return view.transpose(0, 1, 3, 4, 2)
 

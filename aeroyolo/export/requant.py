@@ -5,26 +5,19 @@ from a float32 scale and bias. The floats are rounded here until that derivation
 the result is exactly clip(floor(sum * scale + bias + 1/2)), on every board.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from aeroyolo.errors import UserError
 from aeroyolo.ir.graph import Layer
-from aeroyolo.ir.integer_graph import ACTIVATION_MAX, IntegerConv, IntegerGraph
+from aeroyolo.ir.integer_graph import ACTIVATION_MAX, IntegerGraph
 
 # A DSP48E2 multiplies 27 bits by 18. A sum that fits the narrow port leaves 25 for the multiplier.
 WIDE_PORT, NARROW_PORT, FULL_MULTIPLIER = 27, 18, 25
 HEAD_BITS = 16
 HEAD_LOGIT_LIMIT = 32.0  # a sigmoid is flat long before this
 SATURATING_RATIO = 256.0  # output steps per accumulator step at which every sum but 0 saturates
-
-# What `settle_dead_channels` keeps to, inside what the RTL accepts.
-MAX_SUM = 2 ** (WIDE_PORT - 1) - 1
-MAX_BIAS_STEPS = 2**22  # float32 still tells one whole number of steps from the next
-MAX_BIAS_OUTPUTS = 2**18
-MIN_RATIO, MAX_RATIO = 2.0**-21, 2.0**16
-MIN_HEAD_STEP = 2.0**-40
 
 
 @dataclass(frozen=True)
@@ -59,15 +52,14 @@ def constant_bits(sum_bits: int, shift_bits: int) -> int:
 
 
 def requantisers(ints: IntegerGraph) -> dict[str, Requantiser]:
-    """The requantiser of every conv, add and head, by layer name."""
-    layers = [layer for layer in ints.graph if layer.op in ("conv", "add", "head")]
-    return {layer.name: requantiser(ints, layer) for layer in layers}
+    """The requantiser of every conv, add and head, by name, once `within_dsp_limits` has run."""
+    return {layer.name: requantiser(ints, layer) for layer in ints.graph if layer.rule.accumulates}
 
 
 def requantiser(ints: IntegerGraph, layer: Layer) -> Requantiser:
     low, high = sum_range(ints, layer)
     step, bias_steps = ints.accumulator_scale(layer), ints.accumulator_bias(layer)
-    if layer.op == "head":
+    if layer.is_head:
         reach = np.maximum(np.abs(low + bias_steps), np.abs(high + bias_steps))
         scale = _head_ratio(np.minimum(reach, HEAD_LOGIT_LIMIT / step), bias_steps)
         output_scale, signed, output_bits = step / scale, True, HEAD_BITS
@@ -75,7 +67,7 @@ def requantiser(ints: IntegerGraph, layer: Layer) -> Requantiser:
         output_scale = np.full(layer.channels, np.float64(ints.scales[layer.name]))
         least, greatest = ints.limits(layer)
         signed, output_bits = least < 0, (greatest - least).bit_length()
-        if layer.op == "add":
+        if not layer.has_weights:
             # Past these ratios the output no longer changes. An 8-bit sum times 16 bits is exact
             # in float32, so FINN's Python model breaks every tie as the RTL does.
             scale = _round_to_bits(np.clip(step / output_scale, 2.0**-10, SATURATING_RATIO), 16)
@@ -84,14 +76,13 @@ def requantiser(ints: IntegerGraph, layer: Layer) -> Requantiser:
     bias = (bias_steps * scale).astype(np.float32)
 
     needed = max(int(high.max()), -int(low.min()) - 1).bit_length() + 1
-    if layer.op != "add":  # the matrix unit wants room for any one product, however small they are
+    if layer.has_weights:  # the MVAU wants room for any one product, however small they are
         needed = max(needed, ints.convs[layer.name].bits + ACTIVATION_MAX.bit_length())
     widths = range(max(needed, output_bits), WIDE_PORT + 1)
     sum_bits = next((n for n in widths if _rtl_accepts(scale, bias, n, output_bits)), None)
     if sum_bits is None:
         raise UserError(
-            f"Layer {layer.name} has a scale, a bias or a sum that the FPGA's requantiser cannot "
-            "hold. Export the model again from its checkpoint, which settles such channels."
+            f"The FPGA's requantiser cannot hold a scale, a bias or a sum of layer {layer.name}."
         )
     shift = _multiplier_bits(sum_bits) - 2 - _exponent(scale)
     return Requantiser(
@@ -110,17 +101,13 @@ def requantiser(ints: IntegerGraph, layer: Layer) -> Requantiser:
 def sum_range(ints: IntegerGraph, layer: Layer) -> tuple[np.ndarray, np.ndarray]:
     """Per channel, the least and the greatest sum that any input can give, before the bias."""
     limits = [ints.limits(ints.graph[name]) for name in layer.inputs]
-    if layer.op == "add":
+    if not layer.has_weights:
         low, high = (np.int64(sum(ends)) for ends in zip(*limits, strict=True))
         return np.full(layer.channels, low), np.full(layer.channels, high)
-    return _weighted_range(ints.convs[layer.name].weight, limits[0])
-
-
-def _weighted_range(weight: np.ndarray, limits: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    rows = weight.reshape(len(weight), -1)
+    rows = ints.convs[layer.name].weight.reshape(layer.channels, -1)
     positive = np.maximum(rows, 0).sum(axis=1, dtype=np.int64)
     negative = np.minimum(rows, 0).sum(axis=1, dtype=np.int64)
-    least, greatest = limits
+    least, greatest = limits[0]
     return positive * least + negative * greatest, positive * greatest + negative * least
 
 
@@ -159,51 +146,3 @@ def _rtl_accepts(scale: np.ndarray, bias: np.ndarray, sum_bits: int, output_bits
         & (magnitude + 0.5 < 2.0 ** (sum_bits + 1 + exponent))  # FINN would let the offset wrap
     )
     return bool(accepted.all())
-
-
-def settle_dead_channels(ints: IntegerGraph) -> IntegerGraph:
-    """Rewrite the channels that the RTL would reject. All others stay as they are, bit for bit.
-
-    - A step so fine that the ratio, the bias or the sum is out of range is made coarser.
-    - A channel whose output is the same for every input becomes zero weights and a bias.
-    - A channel so steep that it jumps from one limit to the other keeps its threshold and is
-      made less steep.
-    """
-    convs = {layer.name: _settle(ints, layer) for layer in ints.graph.convolutions}
-    return replace(ints, convs=convs)
-
-
-def _settle(ints: IntegerGraph, layer: Layer) -> IntegerConv:
-    conv, source = ints.convs[layer.name], ints.graph[layer.inputs[0]]
-    step, bias = ints.accumulator_scale(layer), conv.bias.astype(np.float64)
-    if not (np.isfinite(step).all() and np.isfinite(bias).all()):
-        raise UserError(f"Layer {layer.name} has values that are not finite: training diverged.")
-    stays_real = layer.op == "head" or layer.activation == "silu"  # its sums are not requantised
-    output_scale = 1.0 if stays_real else float(ints.scales[layer.name])
-    weight = conv.weight.copy()
-
-    low, high = _weighted_range(weight, ints.limits(source))
-    finest = np.maximum(np.abs(bias) / MAX_BIAS_STEPS, step * np.maximum(-low, high) / MAX_SUM)
-    finest = np.maximum(finest, MIN_HEAD_STEP if stays_real else MIN_RATIO * output_scale)
-    changed = step < finest
-    coarser = np.where(changed, finest * 1.0625, step)  # room for weights that round upwards
-    weight[changed] = np.rint(weight[changed] * (step / coarser)[changed, None, None, None])
-    step, bias_steps = coarser, np.rint(bias / coarser)
-
-    if not stays_real:
-        ratio = step / output_scale
-        least, greatest = (
-            np.clip(np.floor((sums + bias_steps) * ratio + 0.5), *ints.limits(layer))
-            for sums in _weighted_range(weight, ints.limits(source))
-        )
-        constant = least == greatest
-        weight[constant], bias_steps[constant], ratio[constant] = 0, least[constant], 1.0
-        steepest = MAX_BIAS_OUTPUTS / np.maximum(np.abs(bias_steps), 1)
-        steep = ratio > np.minimum(steepest, MAX_RATIO)
-        ratio[steep] = np.minimum(steepest / 1.0625, SATURATING_RATIO)[steep]
-        step, changed = ratio * output_scale, changed | constant | steep
-
-    input_scale = np.float64(ints.scales[source.name])
-    weight_scale = np.where(changed, step / input_scale, conv.weight_scale).astype(np.float32)
-    bias = np.where(changed, bias_steps * input_scale * weight_scale.astype(np.float64), bias)
-    return replace(conv, weight=weight, weight_scale=weight_scale, bias=bias.astype(np.float32))

@@ -21,8 +21,6 @@ from aeroyolo.stored import parse_stored
 
 FORMAT_VERSION = 2  # which added `bands`
 CARD_KEY = "aeroyolo.card"
-BOX_FIELDS = 5  # x, y, width, height and objectness precede the classes in each anchor's channels
-OBJECTNESS = 4
 SIZE_MULTIPLE = 32
 MAX_SIDE = 4096
 MAX_ANCHORS = 16  # of one head

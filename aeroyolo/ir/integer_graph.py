@@ -28,6 +28,19 @@ class IntegerConv:
         """The fewest that hold the weights, so an ONNX file needs no note of them."""
         return max(min(WEIGHT_BITS), int(np.abs(self.weight).max()).bit_length() + 1)
 
+    def with_steps(
+        self,
+        channels: np.ndarray,
+        step: np.ndarray,
+        bias_steps: np.ndarray,
+        input_scale: np.float32,
+    ) -> "IntegerConv":
+        """Where `channels` is true: another accumulator step, and a bias of so many of them."""
+        scale = np.where(channels, step / np.float64(input_scale), self.weight_scale)
+        scale = scale.astype(np.float32)
+        bias = np.where(channels, bias_steps * np.float64(input_scale) * scale, self.bias)
+        return replace(self, weight_scale=scale, bias=bias.astype(np.float32))
+
 
 @dataclass(frozen=True)
 class IntegerGraph:
@@ -47,7 +60,7 @@ class IntegerGraph:
         return (-ACTIVATION_MAX - 1 if self.graph.is_signed(layer) else 0), ACTIVATION_MAX
 
     def accumulator_scale(self, layer: Layer) -> np.ndarray:
-        """Per output channel, the real value of 1 in a conv's, head's or add's integer sum."""
+        """Per output channel, the real value of 1 in the sums of a layer that accumulates."""
         input_scale = np.float64(self.scales[layer.inputs[0]])
         if not layer.has_weights:
             return np.full(layer.channels, input_scale)

@@ -5,11 +5,16 @@ from math import floor
 import numpy as np
 import pytest
 
+from aeroyolo.cpu.runner import Int8OnnxRunner
 from aeroyolo.errors import UserError
+from aeroyolo.export.limits import within_dsp_limits
+from aeroyolo.export.lower import lower, with_integer_biases
 from aeroyolo.export.reference import IntegerReference
-from aeroyolo.export.requant import requantiser, requantisers, settle_dead_channels, sum_range
+from aeroyolo.export.requant import requantiser, requantisers, sum_range
 from aeroyolo.ir.integer_graph import IntegerConv, IntegerGraph
-from tests.support.synthetic import random_frame, random_integer_graph
+from aeroyolo.model.load import load_checkpoint
+from tests.support import STORED
+from tests.support.synthetic import random_frame, random_integer_graph, tiny_graph
 
 FRAME = random_frame((64, 64), seed=1)
 RELU, SIGNED, HEAD = "l3_conv", "l8_d1", "head8"
@@ -17,7 +22,7 @@ RELU, SIGNED, HEAD = "l3_conv", "l8_d1", "head8"
 
 @pytest.fixture(scope="module")
 def ints():
-    return random_integer_graph()
+    return random_integer_graph("el-yolov5p")
 
 
 def with_channel(ints, name, *, ratio, bias, weight=None):
@@ -35,7 +40,7 @@ def real_output(ints: IntegerGraph, name, sums):
     """Channel 0, not rounded, by the definition of the integer graph."""
     layer = ints.graph[name]
     real = sums * ints.accumulator_scale(layer)[0] + ints.convs[name].bias[0]
-    if layer.op == "head":
+    if layer.is_head:
         return real
     return np.clip(real / ints.scales[name], *ints.limits(layer))
 
@@ -74,7 +79,7 @@ def test_heads_reach_the_logit_limit_in_fine_steps(ints):
 
 
 def test_settling_leaves_live_channels_alone(ints):
-    settled = settle_dead_channels(ints)
+    settled = within_dsp_limits(ints)
     for name, conv in ints.convs.items():
         for field in ("weight", "weight_scale", "bias"):
             assert np.array_equal(getattr(settled.convs[name], field), getattr(conv, field))
@@ -94,7 +99,7 @@ def test_settling_leaves_live_channels_alone(ints):
 )
 def test_faint_channels_keep_their_output(ints, name, ratio, bias, weight):
     broken = with_channel(ints, name, ratio=ratio, bias=bias, weight=weight)
-    settled = settle_dead_channels(broken)
+    settled = within_dsp_limits(broken)
     reference = IntegerReference(settled)
     output = reference.trace(FRAME).outputs[name][..., 0].astype(np.float64)
     sums = IntegerReference(ints).trace(FRAME).sums[name][..., 0] * (weight is None)
@@ -108,12 +113,12 @@ def test_faint_channels_keep_their_output(ints, name, ratio, bias, weight):
     assert np.abs(steps).max() < 2**31
     np.testing.assert_allclose(steps, settled.accumulator_bias(layer), rtol=1e-7)
     assert np.array_equal(settled.convs[name].weight[1:], ints.convs[name].weight[1:])
-    assert np.array_equal(settle_dead_channels(settled).convs[name].bias, settled.convs[name].bias)
+    assert np.array_equal(within_dsp_limits(settled).convs[name].bias, settled.convs[name].bias)
 
 
 @pytest.mark.parametrize(("bias", "expected"), [(1e12, 127), (-1e12, -128), (5e4, 127)])
 def test_saturated_channels_become_constants(ints, bias, expected):
-    settled = settle_dead_channels(with_channel(ints, SIGNED, ratio=1e-3, bias=bias))
+    settled = within_dsp_limits(with_channel(ints, SIGNED, ratio=1e-3, bias=bias))
     assert not settled.convs[SIGNED].weight[0].any()
     assert (IntegerReference(settled).trace(FRAME).outputs[SIGNED][..., 0] == expected).all()
 
@@ -122,7 +127,7 @@ def test_a_steep_channel_keeps_its_threshold(ints):
     sums = IntegerReference(ints).trace(FRAME).sums[RELU][..., 0]
     threshold = int(np.median(sums))
     steep = with_channel(ints, RELU, ratio=1e6, bias=-1e6 * threshold)
-    output = IntegerReference(settle_dead_channels(steep)).trace(FRAME).outputs[RELU][..., 0]
+    output = IntegerReference(within_dsp_limits(steep)).trace(FRAME).outputs[RELU][..., 0]
     assert np.array_equal(output > 0, sums > threshold)
 
 
@@ -133,14 +138,35 @@ def test_a_sum_wider_than_the_dsp_is_narrowed(ints):
     wide = replace(ints, convs=ints.convs | {RELU: conv})
     with pytest.raises(UserError, match=RELU):
         requantiser(wide, layer)
-    settled = settle_dead_channels(wide)
+    settled = within_dsp_limits(wide)
     assert requantiser(settled, layer).sum_bits == 27
     real = settled.convs[RELU].weight[:, 0, 0, 0] * settled.convs[RELU].weight_scale
     np.testing.assert_allclose(real, 127 * conv.weight_scale, rtol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("ratio", "bias"), [(1e-12, 7.3), (1e-30, 3.2), (0.0, 0.0), (1e-3, 1e12), (1e6, -1e9)]
+)
+def test_the_cpu_agrees_with_the_fpga_on_a_dead_channel(ratio, bias):
+    """Each after only the rewrites that it needs."""
+    ints, frame = with_channel(tiny_graph(), "down1", ratio=ratio, bias=bias), FRAME[:32]
+    heads = Int8OnnxRunner(with_integer_biases(ints), 1)(frame)
+    for head, expected in zip(heads, IntegerReference(ints).heads(frame), strict=True):
+        assert np.abs(head - expected).mean() < 0.005  # a few values round the other way
+
+
+def test_lowering_keeps_the_weights_that_only_the_dsp_cannot_take():
+    checkpoint = load_checkpoint(STORED / "int8.safetensors")
+    weight = lower(checkpoint).convs["down2"].weight
+    checkpoint.tensors["down2.bias"][0] = -1000  # below its ReLU for every input
+    ints = lower(checkpoint)
+    assert np.array_equal(ints.convs["down2"].weight, weight)
+    assert weight[0].any()
+    assert not IntegerReference(ints).ints.convs["down2"].weight[0].any()
 
 
 def test_unsettled_and_diverged_layers_are_named(ints):
     with pytest.raises(UserError, match=RELU):
         requantisers(with_channel(ints, RELU, ratio=1e-12, bias=1))
     with pytest.raises(UserError, match=f"{RELU}.*not finite"):
-        settle_dead_channels(with_channel(ints, RELU, ratio=1e-3, bias=np.nan))
+        within_dsp_limits(with_channel(ints, RELU, ratio=1e-3, bias=np.nan))
