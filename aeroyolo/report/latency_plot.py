@@ -1,14 +1,18 @@
 """Where a frame's time goes, on each target that has a figure."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from aeroyolo.bench.results import Row
 from aeroyolo.report.canvas import COLUMN_INCHES, new_figure, open_axes, svg_uri
 
+if TYPE_CHECKING:
+    from aeroyolo.fpga.plan.summary import PlanSummary
+
 STAGE_COLOURS = {"preprocess": "C1", "network": "C0", "postprocess": "C2"}
 
 
-def latency_plot(timings: dict[str, Row], fpga: dict[str, Any] | None) -> str:
+def latency_plot(timings: Mapping[str, Row], fpga: "PlanSummary | None") -> str:
     names = [f"{name}\nmeasured" for name in timings] + ["FPGA\nestimated"] * bool(fpga)
     figure = new_figure(COLUMN_INCHES, 1.3 + 0.55 * len(names))
     axes, rows = open_axes(figure), list(timings.values())
