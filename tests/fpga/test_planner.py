@@ -111,6 +111,7 @@ def test_a_skip_holds_the_rows_that_the_other_path_lags(dilations, lag):
         ("el-yolov5n", 640, {"board": "ZCU102", "fps": 30}, 8_333_334),
     ],
 )
+@pytest.mark.slow
 def test_a_name_is_planned_within_every_limit(name, size, options, cycles):
     result = api.plan(name, size=size, **options)
     board = find_board(result["board"])
@@ -129,6 +130,7 @@ def test_a_name_is_planned_within_every_limit(name, size, options, cycles):
     assert result["memory_bytes"] == blocks == by_layer == sum(by_kind.values())
 
 
+@pytest.mark.slow
 def test_on_chip_comes_before_dram_and_dram_before_fewer_bits():
     shapes = shapes_of("el-yolov5p", 640)
 
@@ -155,6 +157,7 @@ def test_bits_are_taken_where_they_lose_least():
     assert {name for name, count in bits.items() if count < 8} == {"l21_conv"}
 
 
+@pytest.mark.slow
 def test_without_a_wanted_speed_nothing_faster_fits():
     shapes, limits = shapes_of("yolov5p", 320), read_limits("KV260", dsp=200)
     fastest = fit(shapes, limits)
@@ -171,6 +174,7 @@ def test_without_a_wanted_speed_nothing_faster_fits():
         (320, {"fps": 500, "dsp": 150, "budget": "300kB"}, "bytes of memory, which is", "--budget"),
     ],
 )
+@pytest.mark.slow
 def test_a_refusal_says_what_is_over_and_each_way_out_fits(size, limits, cause, advice):
     ints = random_integer_graph("yolov5p", size)
     with pytest.raises(DoesNotFit, match=cause) as error:
@@ -187,6 +191,7 @@ def test_a_refusal_says_what_is_over_and_each_way_out_fits(size, limits, cause, 
             assert not plan_for(ints, **{"board": "U250"} | limits | changes).excess
 
 
+@pytest.mark.slow
 def test_what_fits_when_faster_is_not_refused_when_slower():
     shapes, limits = shapes_of("yolov5p", 640), read_limits(budget="1.02MB", on_chip=True)
     fastest = fit(shapes, limits)
@@ -209,7 +214,10 @@ def test_exporting_a_name_writes_its_plan_and_the_report(tmp_path):
 def test_a_float_silu_model_is_planned_as_the_relu_one_that_it_will_become(tmp_path):
     relu = STORED / "float.safetensors"
     source = load_checkpoint(relu)
-    layers = (replace(x, activation="silu") if x.activation == "relu" else x for x in source.graph)
+    layers = (
+        replace(x, activation="silu") if x.has_weights and x.activation == "relu" else x
+        for x in source.graph
+    )
     silu = replace(source, graph=Graph(tuple(layers))).save(tmp_path / "silu.safetensors")
     limits = {"board": "KV260", "fps": 1000, "out": tmp_path}  # the first page is replaced
     assert api.plan(silu, **limits) == api.plan(relu, **limits)
