@@ -56,6 +56,7 @@ class Tiff:
             # tifffile tells the codec the image's colours, which are not those of each JPEG in it.
             has_three = page.samplesperpixel == 3 and page.planarconfig == PLANARCONFIG.CONTIG
             page.photometric = PHOTOMETRIC.RGB if has_three else PHOTOMETRIC.MINISBLACK
+            page.extrasamples = ()
         ends = np.add(page.dataoffsets, page.databytecounts)
         is_whole = len(ends) >= np.prod(page.chunked) and ends.max() <= page.parent.filehandle.size
         if not (is_whole and all(self.size)):
