@@ -74,6 +74,11 @@ def map_classes(dataset: Dataset, pairs: list[tuple[str, str]]) -> Dataset:
     if pairs and not classes:
         raise UserError(f"--map-classes leaves none of the classes of {dataset.root}.")
     mapped = replace(dataset.relabelled(tuple(classes), labels), labels_by_number=tuple(labels))
+    for name, split in mapped.splits.items():
+        # Detections are written with a class's first id, which must be that of the one merged into.
+        before = dataset.splits[name].categories
+        own = [key for key, old in before.items() if names[old] in (None, dataset.classes[old])]
+        split.categories = {key: split.categories[key] for key in own} | split.categories
     samples = (sample for split in mapped.splits.values() for sample in split.samples)
     if dataset.protocol == "coco" and any(ANY_CLASS in s.ignored_labels for s in samples):
         mapped.protocol = "coco-regions"  # COCO's own would count the regions as background

@@ -21,7 +21,7 @@ NAME = "coco"
 LAYOUT = "COCO: a .json file of images, annotations and categories"
 SUFFIXES = (".json",)
 OTHER_TASKS = ("captions_", "panoptic_", "stuff_")
-FILE_NAME = re.compile(rb'"file_?name"\s*:\s*("(?:[^"\\]|\\.)*")?')
+FILE_NAME = re.compile(rb'"file_?name"[\s:]*("(?:[^"\\]|\\.)*")?')
 
 
 @dataclass(frozen=True)

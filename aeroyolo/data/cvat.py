@@ -59,7 +59,8 @@ def label_files(tree: Tree) -> list[tuple[Path, str]]:
 
 def _is_cvat(file: Path) -> bool:
     with file.open("rb") as opened:
-        return bool(ROOT_TAG.search(opened.read(ROOT_WITHIN)))
+        start = opened.read(ROOT_WITHIN)
+    return bool(ROOT_TAG.search(start)) if start else file.stem.lower() == "annotations"
 
 
 def labelled_images(tree: Tree) -> int:
@@ -77,6 +78,8 @@ def read(tree: Tree) -> Dataset:
     named: set[Found] = set()
     for file, file_split in label_files(tree):
         if (document := read_xml(file, MAX_LIST_BYTES, tree.notes)) is None:
+            if not file.stat().st_size:
+                tree.notes.append(Problem(file, None, "is empty", "error"))
             continue
         for name in filter(None, document.root.xpath("meta//labels/label/name/text()")):
             classes.label(name)

@@ -64,7 +64,9 @@ def _read(path: Path, bands: Bands | None) -> Dataset:
         if not path.exists():
             raise UserError(f"{path} does not exist. Give the dataset's folder.")
         if not (readers and path.is_file()):
-            raise UserError(f"{path} is not a folder, a data.yaml, a COCO .json or a CVAT .xml.")
+            raise UserError(
+                f"{path} is not a folder, a data.yaml or a COCO .json or CVAT .xml file."
+            )
         tree = Tree(readers[0].roots_of(path), chosen=path, bands=bands)
     dataset: Dataset = _choose_format(readers, tree).read(tree)
     if len(dataset.classes) > MAX_CLASSES:

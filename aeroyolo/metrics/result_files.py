@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from aeroyolo.data.coco_json import Result
-from aeroyolo.data.dataset import Id, Sample, Split
+from aeroyolo.data.dataset import Id, Sample, Split, listed
 from aeroyolo.errors import UserError
 from aeroyolo.files import write_atomically
 from aeroyolo.metrics.coco import rectangles
@@ -94,7 +94,7 @@ def to_detections(results: list[Result], split: Split, source: Path) -> list[Det
         if category not in label_of:
             raise UserError(
                 f"{source}, entry {index}: the dataset has no category with the id {category}. "
-                f"Its ids run from {next(iter(label_of))} to {next(reversed(label_of))}."
+                f"Its ids are {listed(list(label_of))}."
             )
         if (label := label_of[category]) >= 0:  # or its class is dropped, or an ignored region
             rows[position_of[image]].append((*result["bbox"], result["score"], label))

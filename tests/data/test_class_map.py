@@ -93,3 +93,12 @@ def test_detections_in_a_region_or_of_its_class_do_not_count(tmp_path):
 
     assert ap() == pytest.approx(1)
     assert ap(protocol="coco") == ap(map_classes="dontcare=drop") == pytest.approx(0.5)
+
+
+def test_merged_detections_are_written_with_the_id_of_the_class_merged_into(tmp_path):
+    row = {"image_id": 100, "category_id": 3, "bbox": [1.5, 2, 8, 9], "score": 0.9}
+    file, out = write(tmp_path / "results.json", json.dumps([row])), tmp_path / "merged.json"
+    data = LAYOUTS["coco"](tmp_path / "data")
+    scores = api.evaluate(None, data, predictions=file, map_classes="car=van", out=out)
+    assert scores["ap"] == pytest.approx(1)
+    assert json.loads(out.read_text()) == [row | {"category_id": 8}]
