@@ -58,7 +58,9 @@ class UnsignedBuilder(LayerBuilder):
                 arguments = [*operands[0], *operands[1], *self._format(layer)]
                 output = self.node("QLinearAdd", name, arguments, domain=MICROSOFT)
             case "concat" if len({zero for _, _, zero in operands}) > 1:
-                arguments = [*self._format(layer), *(part for parts in operands for part in parts)]
+                arguments = self._format(layer)
+                for source, (levels, *form) in zip(sources, operands, strict=True):
+                    arguments += [self.spread(source, levels, layer), *form]
                 return self.node("QLinearConcat", name, arguments, domain=MICROSOFT, axis=1)
             case _:
                 return self.plain_node(layer, inputs)

@@ -98,7 +98,7 @@ class LayerBuilder(GraphBuilder, ABC):
                 return inputs[0]
             case "concat":
                 sources = zip(layer.inputs, inputs, strict=True)
-                inputs = [self._spread(self.graph[name], tensor, layer) for name, tensor in sources]
+                inputs = [self.spread(self.graph[name], tensor, layer) for name, tensor in sources]
             case "upsample":
                 inputs = [inputs[0], "", self.constant(f"{layer.name}.factors", UPSAMPLE_FACTORS)]
         return self.node(OPERATORS[layer.op], layer.name, inputs, (), **operator_attributes(layer))
@@ -111,7 +111,8 @@ class LayerBuilder(GraphBuilder, ABC):
             output = self.node(operator, f"{layer.name}.{suffix}", inputs, (), **attributes)
         return output
 
-    def _spread(self, source: Layer, tensor: str, concat: Layer) -> str:
+    def spread(self, source: Layer, tensor: str, concat: Layer) -> str:
+        """A single cell, repeated over the map of the concat that reads it."""
         if source.output_stride == concat.output_stride:
             return tensor
         shape = np.array([1, source.channels, *concat.shape(self.card.size)[:2]], np.int64)

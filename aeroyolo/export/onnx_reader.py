@@ -207,14 +207,15 @@ class _Reader:
         scale = self._scale(node)
         if scale.size != 1:
             raise _fault(node, "has more than one scale")
-        _require_attributes(node, {"axis": _attributes(node)["axis"]})  # one scale has no axis
-        if self.scales.setdefault(name, np.float32(scale.item())) != scale:
+        if node.attribute:
+            _require_attributes(node, {"axis": _attributes(node)["axis"]})  # one scale has no axis
+        if self.scales.setdefault(name, np.float32(scale.item())) != scale.item():
             raise ValueError(f"{name} has two scales")
 
     def _scale(self, node: onnx.NodeProto) -> np.ndarray:
         _require_inputs(node, (3,))
         scale, zero = self._constant(node, 1), self._constant(node, 2)
-        if zero.dtype != np.int8 or zero.any():
+        if zero.dtype != np.int8 or np.count_nonzero(zero):
             raise _fault(node, "is not signed with a zero point of 0")
         if scale.dtype != np.float32:
             raise _fault(node, f"has a scale of {scale.dtype}, not float32")

@@ -84,8 +84,8 @@ class Layer:
         """The tensors that must have one scale for this layer to run on integers."""
         return (*self.inputs, self.name) if self.rule.scale == "inputs" else self.inputs
 
-    def reading(self, inputs: Sequence["Layer"]) -> "Layer":
-        """With the channels and the output stride that it makes of these, or ValueError."""
+    def form_from(self, inputs: Sequence["Layer"]) -> Form:
+        """What it makes of these, or ValueError."""
         form, rule = None, self.rule
         counted = len(inputs) > 0 if rule.inputs is None else len(inputs) == rule.inputs
         if counted and not any(x.is_head for x in inputs):
@@ -93,7 +93,7 @@ class Layer:
             form = rule.shape([x.form for x in inputs], filters, self.stride)
         if form is None:
             raise ValueError(f"{self.name} does not fit the layers that it reads")
-        return replace(self, inputs=tuple(x.name for x in inputs), **form._asdict())
+        return form
 
     def shape(self, size: Size) -> tuple[int, int, int]:
         """The output's (rows, columns, channels) for an input of (width, height)."""
@@ -111,7 +111,9 @@ class Layer:
 
 def new_layer(name: str, op: Op, inputs: Sequence[Layer], **fields: Any) -> Layer:
     """Its shape follows from its inputs. Only a layer with weights is told its `channels`."""
-    return Layer(name, op, (), **{"channels": 0, "output_stride": 0} | fields).reading(inputs)
+    names = tuple(x.name for x in inputs)
+    unshaped = Layer(name, op, names, **{"channels": 0, "output_stride": 0} | fields)
+    return Layer(name, op, names, **fields | unshaped.form_from(inputs)._asdict())
 
 
 @dataclass(frozen=True)

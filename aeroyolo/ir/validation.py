@@ -39,7 +39,7 @@ def check_graph(graph: Graph, card: ModelCard) -> None:
             )
         inputs = [earlier[name] for name in layer.inputs if name in earlier]
         in_order = len(inputs) == len(layer.inputs) and layer.is_input == (not earlier)
-        if not in_order or layer.reading(inputs) != layer:
+        if not in_order or layer.form_from(inputs) != layer.form:
             raise ValueError(f"{layer.name} does not fit the layers that it reads")
         if not layer.rule.allows(layer.activation):
             raise ValueError(f"{layer.activation_rule.title} cannot follow {layer.name}")

@@ -38,9 +38,7 @@ def test_each_stem_and_an_upsample_equal_the_reference(kernel, stride, dilation,
         **window,
     )
     small = scope.conv("down", stem, 8, 3, stride=2)
-    scope.head(
-        scope.concat([stem, scope.emit("up", "upsample", [small], output_stride=stride)]), 24
-    )
+    scope.head(scope.concat([stem, scope.emit("up", "upsample", [small])]), 24)
     graph = Graph(tuple(scope.layers))
     ints = with_random_weights(graph, build_network("yolov5p", CLASSES, SIZE)[1], 0)
     assert (find_stem(graph, SIZE) is not None) == grouped

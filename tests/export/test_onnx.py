@@ -52,18 +52,16 @@ FORMS = [run_signed, run_unsigned, run_qonnx]
 def saturating_graph():
     """Shallow, so that rounding cannot grow, with every kind of layer and full-scale weights."""
     scope, rng = Scope(), np.random.default_rng(0)
-    image = scope.emit("image", "input", [], channels=3, output_stride=1)
+    image = scope.image()
     relu = scope.conv("relu", image, 16, 6, stride=2)
     signed = scope.conv("signed", relu, 16, 3, dilation=2, activation="none")
     pooled = scope.emit("pool", "pool", [relu], kernel=5, padding=2)
     mixed = scope.conv("mixed", scope.concat([pooled, signed]), 16, activation="none")
     total = scope.emit("add", "add", [mixed, signed], activation="relu")
-    scope.emit(
-        "head1", "head", [scope.emit("up", "upsample", [total], output_stride=1)], channels=6
-    )
+    scope.emit("head1", "head", [scope.emit("up", "upsample", [total])], channels=6)
     scope.emit("head2", "head", [mixed], channels=6)
     graph = Graph(tuple(scope.layers))
-    scales = {layer.name: np.float32(0.031) for layer in graph if layer.op != "head"}
+    scales = {layer.name: np.float32(0.031) for layer in graph if not layer.is_head}
     scales |= {"image": IMAGE_SCALE, "add": np.float32(0.0257), "up": np.float32(0.0257)}
     convs = {}
     for layer in graph.convolutions:
@@ -90,7 +88,7 @@ def test_silu_as_integer_products_equals_the_signed_file(cautious, monkeypatch):
     if cautious:  # as on a CPU without VNNI
         monkeypatch.setattr(unsigned, "products_saturate", lambda: True)
     ints, frame = saturating_graph(), random_frame((32, 32))
-    layers = (replace(x, activation="silu") if x.op == "conv" else x for x in ints.graph)
+    layers = (replace(x, activation="silu") if x.is_hidden_conv else x for x in ints.graph)
     ints = replace(ints, graph=Graph(tuple(layers)))
     for head, expected in zip(run_unsigned(ints, frame), run_signed(ints, frame), strict=True):
         assert expected.std() > 0.1

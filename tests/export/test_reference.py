@@ -67,7 +67,7 @@ def test_every_layer_equals_plain_integer_arithmetic(name):
 
 def test_sums_beyond_float32_are_exact():
     scope, rng = Scope(), np.random.default_rng(0)
-    image = scope.emit("image", "input", [], channels=3, output_stride=1)
+    image = scope.image()
     scope.emit("head", "head", [scope.conv("wide", image, 8, 31)], channels=8)
     graph = Graph(tuple(scope.layers))
     convs = {

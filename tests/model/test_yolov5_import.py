@@ -101,6 +101,24 @@ def test_a_module_that_we_lack_is_named(change, message, tmp_path):
         load_checkpoint(saved(tmp_path, {"model": model}))
 
 
+@pytest.mark.parametrize(
+    ("first", "message"),
+    [(Conv(4, 8, 3, 2), "4 channels"), (Conv(1, 8, 3, 2), "1 channel ")],
+)
+def test_a_model_for_other_than_three_channels_says_how_many(first, message, tmp_path):
+    model = custom_model()
+    first.f, model.model[0] = -1, first
+    with pytest.raises(UserError, match=f"takes {message}"):
+        load_checkpoint(saved(tmp_path, model))
+
+
+def test_the_channels_of_a_focus_are_counted_before_its_slicing(tmp_path):
+    model = custom_model()
+    model.model[0].conv = Conv(16, 8, 3)
+    with pytest.raises(UserError, match="takes 4 channels"):
+        load_checkpoint(saved(tmp_path, model))
+
+
 def test_a_files_code_is_never_run(tmp_path):
     class Trap:
         def __reduce__(self):

@@ -59,9 +59,7 @@ def tiny_graph(size: SizeLike = (64, 32)) -> IntegerGraph:
     )
     y = scope.depthwise("depthwise", y, 3, activation="none")
     deep = scope.emit("add", "add", [x, y], activation="relu")
-    up = scope.emit(
-        "up", "upsample", [scope.conv("reduce", deep, 4, activation="none")], output_stride=4
-    )
+    up = scope.emit("up", "upsample", [scope.conv("reduce", deep, 4, activation="none")])
     heads = scope.head(scope.concat([up, skip]), 24), scope.head(deep, 24)
     card = build_network("yolov5p", CLASSES, size)[1]
     card = card.model_copy(
@@ -79,16 +77,17 @@ def with_random_weights(graph: Graph, card: ModelCard, seed: int = 0, bits=None)
     def calibrate(layer: Layer, inputs: Sequence[np.ndarray]) -> np.ndarray:
         """Choose the layer's weights, and return its output, not rounded, in steps."""
         x = inputs[0]
-        if layer.op == "input":
-            return x
-        if layer.op == "concat":
-            return np.concatenate(inputs, axis=2)
-        if layer.op == "upsample":
-            return x.repeat(2, 0).repeat(2, 1)
-        if layer.op == "pool":
-            return windows(pad(x, layer), layer).max(axis=(2, 3))
+        match layer.op:
+            case "input":
+                return x
+            case "concat":
+                return np.concatenate(inputs, axis=2)
+            case "upsample":
+                return x.repeat(2, 0).repeat(2, 1)
+            case "pool":
+                return windows(pad(x, layer), layer).max(axis=(2, 3))
         input_scale = np.float64(scales[layer.inputs[0]])
-        if layer.op == "add":
+        if not layer.has_weights:
             real = (x + inputs[1]) * input_scale
         else:
             weight = rng.standard_normal(graph.weight_shape(layer), np.float32)
@@ -98,7 +97,7 @@ def with_random_weights(graph: Graph, card: ModelCard, seed: int = 0, bits=None)
             sums = np.tensordot(windows(pad(x, layer), layer), dense.transpose(2, 3, 1, 0), 3)
             # As batch norm would: each channel gets its own spread and mean.
             spread = rng.uniform(0.3, 0.9, layer.channels)
-            mean = rng.normal(-4 if layer.op == "head" else 0.1, 0.3, layer.channels)
+            mean = rng.normal(-4 if layer.is_head else 0.1, 0.3, layer.channels)
             weight_scale = (spread / sums.std(axis=(0, 1)).clip(min=100) / input_scale).astype(
                 np.float32
             )
@@ -108,7 +107,7 @@ def with_random_weights(graph: Graph, card: ModelCard, seed: int = 0, bits=None)
                 weight.astype(np.int8), weight_scale, bias.astype(np.float32)
             )
             real = sums * step + bias
-        if layer.op == "head":
+        if layer.is_head:
             return real
         least = -128 if graph.is_signed(layer) else 0
         return np.clip(real / scales[layer.name], least, 127).astype(np.float32)
