@@ -112,18 +112,19 @@ class Source:
             if not (path in taken or path.name.startswith(".") or _is_output(path))
         )
         self.passed_over += map(str, others)
-        kinds: dict[str, list[str]] = defaultdict(list)
-        for path in others:
-            kinds["folders" if path.is_dir() else path.suffix.lower()].append(path.name)
-        # One example of each kind, so that a thousand label files cannot hide one photograph.
-        listed = [
-            x[0] if len(x) == 1 else f"{x[0]} and {len(x) - 1:,} like it" for x in kinds.values()
-        ]
-        if listed:
-            shown = ", ".join(listed[:MOST_KINDS_SHOWN]) + ", ..." * (
-                len(listed) > MOST_KINDS_SHOWN
-            )
-            say(f"Passed over in {folder}, as not images or videos that can be read: {shown}.")
+        if others:
+            say(f"Passed over in {folder}, as not of a kind that is read: {_by_kind(others)}.")
+
+
+def _by_kind(paths: list[Path]) -> str:
+    """One example of each kind, so that a thousand label files cannot hide one photograph."""
+    kinds: dict[str, list[str]] = defaultdict(list)
+    for path in paths:
+        kinds["folder" if path.is_dir() else path.suffix.lower()].append(path.name)
+    listed = [
+        f"{first} and {len(rest):,} like it" if rest else first for first, *rest in kinds.values()
+    ]
+    return ", ".join([*listed[:MOST_KINDS_SHOWN], "..."][: len(listed)])
 
 
 def _is_output(path: Path) -> bool:

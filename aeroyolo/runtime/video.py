@@ -49,8 +49,10 @@ def read_video(
     if reader.is_live:
         raise StreamDropped(f"No more video comes from {name}.")
     reached = max(last.frame, last.seconds * video.fps) + 1
-    if reader.states_length and reached + DELAY_FRAMES < (video.frames or 0) * (1 - LENGTH_SLACK):
-        message = f"{name} ends after {last.frame + 1:,} of {video.frames:,} frames."
+    stated = video.frames if video.frames and reader.states_length else 0
+    if reader.has_broken_off or reached + DELAY_FRAMES < stated * (1 - LENGTH_SLACK):
+        whole = f"{stated:,}" if stated else "its"
+        message = f"{name} ends after {last.frame + 1:,} of {whole} frames."
         if not isinstance(source, Path):
             raise StreamDropped(message)
         report(message)
@@ -65,7 +67,7 @@ def name_for_ffmpeg(path: Path) -> str:
 class _Camera:
     """PyAV's wheels come without the cameras' drivers."""
 
-    is_live, states_length, damaged_at = True, False, None
+    is_live, states_length, has_broken_off, damaged_at = True, False, False, None
 
     def __init__(self, number: int) -> None:
         self._capture = cv2.VideoCapture(number)
@@ -99,7 +101,7 @@ class _Decoder:
         self.video = Video(fps, stated if stated > 0 else None)
         self.is_live = not (self.video.frames or isinstance(source, Path))
         self.damaged_at: float | None = None
-        self._seconds = 0.0
+        self.has_broken_off, self._seconds = False, 0.0
         may_jump = container.format.name in ("mpegts", "mpeg", "hls")
         self._longest_gap = LONGEST_BROADCAST_GAP if may_jump else LONGEST_GAP
         # Such a file states no length: FFmpeg takes it from the first and the last stamp.
@@ -144,7 +146,7 @@ class _Decoder:
         try:
             yield from self._container.demux(self._stream)
         except av.FFmpegError:
-            self._note_damage()
+            self.has_broken_off = True
             yield None  # for the frames that the decoder still holds
 
     def _note_damage(self) -> None:

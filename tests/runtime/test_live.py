@@ -192,6 +192,16 @@ def test_a_stream_that_drops_is_not_complete(scheme, monkeypatch, tmp_path):
     assert count_frames(tmp_path / "stream.boxes.mp4") == result["images"]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("scheme", ["rtsp", "http"])
+def test_a_stream_that_falls_silent_has_dropped(scheme, monkeypatch):
+    use_painted(monkeypatch)
+    monkeypatch.setattr("aeroyolo.runtime.video.PATIENCE_SECONDS", 2)
+    with camera(scheme, frames=40, stalls=True) as address:
+        result = api.predict("any", address)
+    assert result["images"] and not result["complete"]
+
+
 def test_a_signal_that_nohup_ignores_stays_ignored():
     before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
     with interruptible():

@@ -114,6 +114,21 @@ def test_a_video_is_turned_upright(turns, tmp_path):
     assert np.abs(result.image - np.rot90(image, turns).astype(int)).mean() < 3
 
 
+@pytest.mark.parametrize(
+    ("matrix", "levels"), [("ITU709", "MPEG"), ("ITU709", "JPEG"), ("ITU601", "JPEG")]
+)
+def test_a_videos_own_colour_matrix_and_range_are_used(matrix, levels, tmp_path):
+    image = np.full((96, 128, 3), (30, 200, 60), np.uint8)
+    frame = av.VideoFrame.from_ndarray(image)
+    frame = frame.reformat(format="yuv420p", dst_colorspace=matrix, dst_color_range=levels)
+    with av.open(tmp_path / "a.mkv", "w") as container:
+        stream = container.add_stream("libx264", 20, width=128, height=96)
+        stream.colorspace, stream.color_range = frame.colorspace, frame.color_range
+        container.mux(stream.encode(frame) + stream.encode())
+    (result,) = api.Detector("any").predict(tmp_path / "a.mkv")
+    assert np.abs(result.image - image.astype(int)).max() <= 4
+
+
 def test_a_thermal_video_keeps_its_contrast(tmp_path):
     ramp = np.tile(np.arange(128, dtype=np.uint16), (96, 1))
     path = encode(tmp_path / "a.mkv", [ramp + 30_000], codec="ffv1", pixels="gray16le")

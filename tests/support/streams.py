@@ -60,14 +60,16 @@ class Camera(socketserver.StreamRequestHandler):
             reply(b"200 OK", b"Session: 1", b"Transport: RTP/AVP/TCP;unicast;interleaved=0-1")
             for number, jpeg in enumerate(jpegs(self.server.frames if method == b"PLAY" else 0)):
                 self.wfile.write(rtp_packet(number, jpeg))
+        if method in (b"GET", b"PLAY") and self.server.stalls:
+            self.rfile.read()  # until the client hangs up
         return method in (b"GET", b"PLAY")
 
 
 @contextmanager
-def camera(scheme, frames=None, password=PASSWORD):
+def camera(scheme, frames=None, password=PASSWORD, stalls=False):
     """Yield the address of a camera that sends so many frames, or never stops."""
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Camera) as server:
-        server.frames, server.daemon_threads = frames, True
+        server.frames, server.stalls, server.daemon_threads = frames, stalls, True
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield f"{scheme}://{USER}:{password}@127.0.0.1:{server.server_address[1]}/live"
