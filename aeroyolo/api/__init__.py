@@ -12,8 +12,7 @@ from aeroyolo.api.exporting import export
 from aeroyolo.api.installing import install
 from aeroyolo.api.planning import plan
 from aeroyolo.api.predicting import predict
-from aeroyolo.api.quantising import quantize
-from aeroyolo.api.sensitivities import sensitivity
+from aeroyolo.api.quantising import quantize, sensitivity
 from aeroyolo.api.simulating import simulate
 from aeroyolo.api.synthesising import synthesise
 from aeroyolo.api.training import train

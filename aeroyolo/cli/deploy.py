@@ -1,80 +1,80 @@
 from collections.abc import Iterator
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from aeroyolo import defaults
-from aeroyolo.cli import bench_tables, export, options
-from aeroyolo.cli.shell import Result, run, table
+from aeroyolo.cli import bench, export, options, train
+from aeroyolo.cli.shell import run
+
+if TYPE_CHECKING:
+    from aeroyolo.pipeline.deploying import DeployResult
+
+STAGES = ("silu", "float", "calibrated", "int8", "onnx", "reference")
 
 
+@options.with_groups(options.FPGA_LIMITS, options.TUNING, options.DATA_OPTIONS)
 def command(
     data: options.Data,
     out: options.OutFolder,
-    model: Annotated[str, Option(help="A name, or a trained model.")] = defaults.MODEL,
+    model: Annotated[
+        str | None, Option(help=f"A name, or a trained model; {defaults.MODEL} by default.")
+    ] = None,
     minutes: Annotated[float, Option(help="For training and QAT together.")] = defaults.MINUTES,
     weights: options.Weights = None,
     activation: options.Activation = None,
     alpha: options.Alpha = None,
+    size: options.Size = None,
+    seed: options.Seed = 0,
+    score_all: Annotated[
+        bool, Option("--score-all", help="Also score each INT8 stage and the integer reference.")
+    ] = False,
     bits: options.Bits = None,
     board: Annotated[
         str | None, Option(help=f"The FPGA board; {defaults.BOARD} by default.")
     ] = None,
-    budget: options.Budget = defaults.BUDGET,
-    dsp: options.Dsp = None,
-    fps: options.Fps = None,
-    clock: options.Clock = defaults.CLOCK_MHZ,
-    on_chip: options.OnChip = False,
-    size: options.Size = None,
-    seed: options.Seed = 0,
     json: options.Json = False,
+    **shared: object,
 ) -> None:
     """Train, quantise, export to every target, score, time and report. Resumable."""
-    run(
-        "deploy",
-        json,
-        show,
-        data,
-        out,
-        model=model,
-        minutes=minutes,
-        weights=weights,
-        activation=activation,
-        alpha=alpha,
-        bits=bits,
-        board=board,
-        budget=budget,
-        dsp=dsp,
-        fps=fps,
-        clock=clock,
-        on_chip=on_chip,
-        size=size,
-        seed=seed,
-    )
+    start = {"model": model, "weights": weights, "activation": activation, "alpha": alpha}
+    form = {"bits": bits, "board": board, "size": size}
+    running = {"minutes": minutes, "seed": seed, "score_all": score_all}
+    run("deploy", json, show, data, out, **start, **form, **running, **shared)
 
 
-def show(result: Result) -> Iterator[str]:
-    steps = result["results"]
-    scores = [
-        (name.removeprefix("score_"), row["ap50"], row["ap"])
-        for name, row in steps.items()
-        if name.startswith("score_")
-    ]
-    yield from table([("measured", "AP50", "AP"), *scores])
+def show(result: "DeployResult") -> Iterator[str]:
+    steps, verdict = result["results"], result["verdict"]
+    by_name: dict[str, Any] = dict(steps)
+    scores = {name: by_name[f"score_{name}"] for name in STAGES if f"score_{name}" in by_name}
+    if scores["int8"] == scores["onnx"]:
+        del scores["int8"]  # it was not scored apart
+    yield from train.show_accuracy(verdict, scores)
     yield f"Protocol: {steps['score_float']['protocol']}."
-    yield from bench_tables.show(steps["bench"])
-    for target, path in (("tensorrt", result["engine"]), ("fpga", result["fpga"])):
-        if target in steps:
-            yield from export.show(
-                {"path": path, "command": result["bitstream_command"], **steps[target]}
-            )
+    yield ""
+    yield from bench.show(steps["bench"])
+    yield ""
+    yield from _show_targets(result)
+    if verdict["advice"]:  # the first lines may have scrolled away
+        yield verdict["summary"]
+    yield f"Report: {result['report']}"
+
+
+def _show_targets(result: "DeployResult") -> Iterator[str]:
+    from aeroyolo.runtime.backends import targets
+
+    paths: dict[str, Any] = dict(result)
+    exports: dict[str, Any] = dict(result["results"])
+    for target in targets():
+        if target.name in result["skipped"]:
+            yield f"Skipped {target.name}. {result['skipped'][target.name]}"
         else:
-            yield f"Skipped. {result['skipped'][target]}"
-    if check := steps.get("fpga_check"):
+            places = {"path": paths[target.output_key], "command": result["bitstream_command"]}
+            yield from export.show(exports[target.name] | places)
+    if check := result["results"].get("fpga_check"):
         yield (
             f"FINN's layers differ from the reference by at most {check['max_step']}, "
             f"on at most {check['worst_fraction']:.3%} of a layer's values."
             if check["differing"]
             else "FINN's layers equal the reference."
         )
-    yield f"Report: {result['report']}"

@@ -23,8 +23,18 @@ Bands = Annotated[
 ]
 MapClasses = Annotated[
     str | None,
-    Option(help="Merge, rename or drop the dataset's classes: 'van=car,truck=car,bicycle='."),
+    Option(
+        help="Merge, rename or drop the dataset's classes: 'van=car,bus=drop', or a .json file."
+    ),
 ]
+Rate = Annotated[
+    float | None, Option(help="The convolutions' learning rate; the recipe's by default.")
+]
+Batch = Annotated[int | None, Option(help="Frames in a step; by default what suits the device.")]
+Freeze = Annotated[
+    int, Option(help="Keep the weights of the first N blocks; 10 is YOLOv5's backbone.")
+]
+Augment = Annotated[float, Option(help="Strength of augmentation, from 0 to 2.")]
 OutFolder = Annotated[Path, Option("--out", "-o", help="The folder for the results.")]
 Size = Annotated[str | None, Option(help="The input size: 640, or 640x384 with the width first.")]
 Seed = Annotated[int, Option(help="Seeds the first weights and the batches.")]
@@ -64,6 +74,12 @@ Zoom = Annotated[
 ]
 
 DATA_OPTIONS: Group = {"bands": (Bands, None), "map_classes": (MapClasses, None)}
+TUNING: Group = {
+    "lr": (Rate, None),
+    "batch": (Batch, None),
+    "freeze": (Freeze, 0),
+    "augment": (Augment, 1.0),
+}
 FPGA_LIMITS: Group = {
     "budget": (Budget, defaults.BUDGET),
     "dsp": (Dsp, None),

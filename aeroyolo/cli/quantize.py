@@ -7,7 +7,7 @@ from aeroyolo.cli import options, train
 from aeroyolo.cli.shell import run
 
 
-@options.with_groups(options.FPGA_LIMITS)
+@options.with_groups(options.FPGA_LIMITS, options.DATA_OPTIONS)
 def command(
     model: options.Trained,
     data: options.Data,
@@ -25,7 +25,7 @@ def command(
     cache_gb: options.Cache = defaults.CACHE_GB,
     seed: options.Seed = 0,
     json: options.Json = False,
-    **limits: object,
+    **shared: object,
 ) -> None:
     """Calibrate to INT8, then run quantisation-aware training. Resumable."""
     form = {"bits": bits, "board": board, "size": size}
@@ -36,4 +36,4 @@ def command(
         "cache_gb": cache_gb,
         "seed": seed,
     }
-    run("quantize", json, train.show, model, data, out, **form, **limits, **running)
+    run("quantize", json, train.show, model, data, out, **form, **shared, **running)

@@ -1,12 +1,13 @@
 """One self-contained HTML page with a deployment's figures."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from aeroyolo.data.dataset import Dataset
 from aeroyolo.files import write_atomically
 from aeroyolo.model.load import load_checkpoint
 from aeroyolo.report.canvas import data_uri, svg_uri
+from aeroyolo.report.findings import Findings
 from aeroyolo.report.latency_plot import latency_plot
 from aeroyolo.report.plan_page import plan_figures
 from aeroyolo.report.samples import sample_detections
@@ -15,17 +16,10 @@ from aeroyolo.report.templates import templates
 from aeroyolo.report.training_plots import training_plots
 from aeroyolo.runtime.detector import Detector
 
-DOES_NOT_FIT = "does not fit"  # in the planner's refusal, and in no other reason for a skip
 
-
-def write_report(
-    paths: dict[str, Path],
-    dataset: Dataset,
-    results: dict[str, Any],
-    skipped: dict[str, str],
-    failures: dict[str, str],
-) -> None:
-    """`results`, `skipped` and `failures` are by the names of `deploy`'s steps."""
+def write_report(paths: Mapping[str, Path], dataset: Dataset, findings: Findings) -> None:
+    """`paths` are by their keys in `deploy`'s result."""
+    results = findings.results
     with Detector(paths["onnx"]) as int8, Detector(paths["float"], size=int8.card.size) as original:
         samples = list(sample_detections(dataset.split("val"), {"Float": original, "INT8": int8}))
     training, fpga = load_checkpoint(paths["int8"]).training, results.get("fpga")
@@ -36,14 +30,11 @@ def write_report(
         "conf": int8.conf,
         "dataset": dataset,
         "dataset_name": dataset.root.resolve().name,
-        "results": results,
-        "skipped": skipped,
-        "failures": failures,
+        **vars(findings),
         "before": scores["Float"],
         "after": scores["INT8"],
         "timings": timings,
         "fpga": fpga,
-        "does_not_fit": DOES_NOT_FIT in (skipped | failures).get("fpga", ""),
         "engine": results.get("tensorrt"),
         "training": training,
         "samples": samples,

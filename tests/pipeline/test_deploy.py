@@ -29,8 +29,12 @@ def redeploy(deployed, float_checkpoint, scenes, tmp_path):
     return lambda **changes: api.deploy(scenes, tmp_path / "out", **options | changes)
 
 
-def test_every_target_comes_from_one_checkpoint_and_keeps_its_accuracy(deployed):
-    results = deployed["results"]
+def test_every_target_comes_from_one_checkpoint_and_keeps_its_accuracy(deployed, redeploy):
+    result = redeploy(score_all=True)
+    results, page = result["results"], Path(result["report"]).read_text()
+    assert result["steps_run"] == ["score_calibrated", "score_int8", "score_reference", "report"]
+    assert f"Integer reference</td><td>{results['score_reference']['ap50']:.4f}" in page
+    assert result["verdict"]["kind"] == "ok"
     assert all(Path(deployed[key]).exists() for key in PATH_KEYS)
     assert results["score_int8"]["ap50"] > results["score_float"]["ap50"] - 0.03
     for name in ("score_onnx", "score_reference"):
@@ -46,7 +50,7 @@ def test_the_summary_says_how_to_build_the_bitstream(deployed):
 
 def test_the_report_holds_the_figures_and_its_own_pictures(deployed):
     page, results = Path(deployed["report"]).read_text(), deployed["results"]
-    for name in ("float", "int8", "onnx", "reference"):
+    for name in ("float", "onnx"):
         assert f"{results[f'score_{name}']['ap50']:.4f}" in page
     assert f"{results['fpga']['cycles_per_frame']:,}" in page
     assert page.count('src="data:image/jpeg') == 8
@@ -60,9 +64,9 @@ def test_only_what_changed_is_redone(redeploy, tmp_path):
     assert redeploy(board="ZCU104")["steps_run"] == ["qonnx"]
 
 
-def test_another_models_results_are_set_aside(deployed, redeploy, tmp_path, monkeypatch):
-    for target in ("tensorrt", "fpga"):
-        monkeypatch.setitem(EXTRAS, target, replace(EXTRAS[target], modules=("not_installed",)))
+def test_another_models_results_are_set_aside(
+    deployed, redeploy, tmp_path, without_hardware_targets
+):
     redeploy(bits=7)
     for key in ("int8", "onnx", "qonnx", "engine", "report"):
         earlier = tmp_path / "out" / "earlier" / f"1-{Path(deployed[key]).name}"
@@ -83,7 +87,7 @@ def test_a_changed_label_is_scored_again_even_when_a_target_fails(
     with pytest.raises(api.UserError, match=r"(?s)libtensorrt is damaged.*report\.html"):
         api.deploy(data, out, model=float_checkpoint, minutes=0)
     log = capsys.readouterr().err
-    assert "QAT for 0 minutes: up to date" in log
+    assert "int8.safetensors is already the result" in log
     assert "Score the ONNX file\n" in log
     assert "libtensorrt is damaged" in (out / "report.html").read_text()
 
@@ -97,10 +101,8 @@ def test_the_fpga_design_is_the_same_from_the_checkpoint_and_the_onnx_file(deplo
 
 
 def test_a_missing_target_is_named_first_and_class_names_stay_text(
-    float_checkpoint, scenes, tmp_path, monkeypatch, capsys
+    float_checkpoint, scenes, tmp_path, without_hardware_targets, capsys
 ):
-    for target in ("tensorrt", "fpga"):
-        monkeypatch.setitem(EXTRAS, target, replace(EXTRAS[target], modules=("not_installed",)))
     dataset, checkpoint = open_dataset(scenes), load_checkpoint(float_checkpoint)
     dataset.classes = ("<script>", r"$\oops$", *dataset.classes[2:])
     del dataset.split("val")[2:]
@@ -129,7 +131,7 @@ def test_real_images_through_the_command_line_with_a_kill_on_the_way(real_data, 
     result = json.loads(second.stdout)
     assert not {"train", "quantize"} & set(result["steps_run"])
     assert all(Path(result[key]).exists() for key in PATH_KEYS)
-    assert result["results"]["score_reference"]["images"] == 137
+    assert result["results"]["score_onnx"]["images"] == 137
     assert result["results"]["fpga_check"]["passed"]
 
 
@@ -176,3 +178,4 @@ def test_what_cannot_fit_is_refused_before_training_or_skipped(redeploy, scenes,
     assert not (tmp_path / "new").exists()
     result = redeploy(budget="1MB")
     assert result["fpga"] is None and "--budget" in result["skipped"]["fpga"]
+    assert '<strong class="bad">No</strong>' in Path(result["report"]).read_text()

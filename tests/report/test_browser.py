@@ -2,8 +2,8 @@
 
 import shutil
 
-from tests.report.test_report import HOSTILE, hostile, report  # noqa: F401
 from tests.support.browser import visit
+from tests.support.hostile_names import HOSTILE
 
 # Measures the report in a narrow and a wide frame. Its scripts would run, as there is no sandbox.
 PROBE = """<link rel="icon" href="data:,"><body><script>
@@ -35,7 +35,7 @@ CONTROL = """<meta http-equiv="Content-Security-Policy" content="default-src 'no
 <script>document.title = "ran"</script>"""
 
 
-def test_it_fits_wide_and_narrow_runs_nothing_and_asks_for_nothing(report, tool, tmp_path):  # noqa: F811
+def test_it_fits_wide_and_narrow_runs_nothing_and_asks_for_nothing(report, tool, tmp_path):
     shutil.copy(report, tmp_path)
     (tmp_path / "probe.html").write_text(PROBE)
     (tmp_path / "control.html").write_text(CONTROL)

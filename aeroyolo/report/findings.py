@@ -1,0 +1,35 @@
+"""What the report is made from. Quick to import, unlike the page and its plots."""
+
+from dataclasses import dataclass
+
+from typing_extensions import NotRequired, TypedDict
+
+from aeroyolo.bench.results import BenchResult
+from aeroyolo.metrics.evaluation import Scores
+from aeroyolo.metrics.verdict import Verdict
+from aeroyolo.runtime.backends import Exported
+
+
+class Measurements(TypedDict):
+    """By the names of `deploy`'s steps."""
+
+    score_silu: NotRequired[Scores]
+    score_float: Scores
+    score_calibrated: NotRequired[Scores]
+    score_int8: NotRequired[Scores]
+    score_onnx: Scores
+    score_reference: NotRequired[Scores]
+    bench: BenchResult
+    onnx: Exported
+    tensorrt: NotRequired[Exported]
+    fpga: NotRequired[Exported]
+    fpga_check: NotRequired[dict]
+
+
+@dataclass(frozen=True)
+class Findings:
+    verdict: Verdict
+    results: Measurements
+    skipped: dict[str, str]  # by target, why
+    failures: dict[str, str]  # by step
+    does_not_fit: bool  # the planner refused the FPGA design; False if it was never asked
