@@ -138,8 +138,7 @@ def train_into(
         draw_curves(trained, "float", run)
         # By `setup`, `bench` knows the runs that differ only in their seeds.
         setup = key(dataset.fingerprint("train"), seed=None)
-        origin = {"seed": settings.seed, "budget": budget.amount, "setup": setup}
-        return replace(trained, training={"float": trained.training["float"] | origin})
+        return replace(trained, training={"float": trained.training["float"] | {"setup": setup}})
 
     run = Run(budget, path, settings.seed, settings.cache_gb, validation, settings.tuning)
     trained, run = cache.checkpoint(CheckpointStep("float", path, dataset, key, work, run))

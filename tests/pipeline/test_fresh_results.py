@@ -140,7 +140,7 @@ def test_a_model_remembers_its_bands_and_classes_can_be_merged(deploy_tiny, data
     assert api.sensitivity(first, data) == api.sensitivity(first, data, bands="5,4,3")
     assert api.sensitivity(first, data) != api.sensitivity(first, data, bands="1,2,3")
     assert deploy_tiny(model=first)["results"]["score_onnx"]["ap50"] > 0.5
-    assert deploy_tiny(model=first, bands="1,2,3")["verdict"]["kind"] == "not_learned"
+    assert deploy_tiny(model=first, bands=1)["verdict"]["kind"] == "not_learned"
     assert api.evaluate(deploy_tiny(bands="5,4,3")["onnx"], data)["ap50"] > 0.5
 
 
