@@ -59,6 +59,7 @@ def test_a_custom_model_computes_what_it_did_in_pytorch(dtype, tmp_path):
         open_runner(path, RunOptions(96))
 
 
+@pytest.mark.slow
 def test_a_custom_model_is_fine_tuned_with_relu_and_reaches_the_fpga(scenes, tmp_path, capsys):
     options = {"model": saved(tmp_path, {"model": custom_model()}), "size": 128, "minutes": 0.15}
     result = api.deploy(scenes, tmp_path, activation="relu", board="ZCU104", **options)
