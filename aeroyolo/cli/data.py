@@ -45,13 +45,11 @@ def _lines(group: "ProblemGroup") -> list[str]:
     """A line for each of a few problems, and one line for many."""
     examples = group["examples"]
     kind = "Error" if examples[0]["effect"] == "error" else "Note"
+    lines = [f"{kind}: {_place(problem)}: {problem['cause']}" for problem in examples]
     if group["count"] == len(examples):
-        return [f"{kind}: {_place(problem)}: {problem['cause']}" for problem in examples]
-    first, *others = examples
-    more = "; ".join(_example(problem, first) for problem in others)
-    return [
-        f"{kind}, {group['count']:,} times: {_place(first)}: {first['cause']}. Also {more}; ..."
-    ]
+        return lines
+    others = "; ".join(_example(problem, examples[0]) for problem in examples[1:])
+    return [f"{lines[0]}. {group['count']:,} like this, such as {others}"]
 
 
 def _example(problem: "ProblemRow", first: "ProblemRow") -> str:

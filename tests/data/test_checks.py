@@ -70,7 +70,8 @@ def test_like_problems_are_one_line(tmp_path):
     report = api.data(tmp_path)
     assert len(report["problems"]) == 2001
     many, one = (line for line in show(report) if line.startswith("Error"))
-    assert many.startswith(f"Error, 2,000 times: {tmp_path}/labels/train/0.txt, line 1: 40 looks")
+    assert many.startswith(f"Error: {tmp_path}/labels/train/0.txt, line 1: 40 looks")
+    assert f"2,000 like this, such as {tmp_path}/labels/train/0.txt, line 2; " in many
     assert one.startswith(f"Error: {tmp_path}/labels/val/c.txt, line 1: class 5")
 
 

@@ -3,15 +3,19 @@
 import json
 import shutil
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from aeroyolo import api
 from aeroyolo.data.formats import open_dataset
+from aeroyolo.model.load import load_checkpoint
 from aeroyolo.runtime.decode import Detections
 from aeroyolo.runtime.images import read_image
 from aeroyolo.runtime.nms import suppress, suppress_each_class
+from tests.support import STORED
 from tests.support.layouts import LAYOUTS, write
 
 
@@ -89,3 +93,17 @@ def test_a_limit_for_each_class_keeps_what_a_full_nms_would():
         expected = full.scores[full.labels == label][:25]
         assert np.array_equal(limited.scores[limited.labels == label], expected)
     assert len(suppress_each_class(candidates[:0], 0.5, 25)) == 0
+
+
+@pytest.mark.slow
+def test_images_are_scored_with_the_models_bands_unless_others_are_chosen(tmp_path):
+    data = shutil.copytree(STORED / "dataset", tmp_path / "data")
+    plain = api.evaluate(STORED / "float.safetensors", data)["ap50"]
+    for image in data.rglob("*.png"):
+        Image.fromarray(read_image(image)[..., ::-1]).save(image)
+    checkpoint = load_checkpoint(STORED / "float.safetensors")
+    card = checkpoint.card.model_copy(update={"bands": (3, 2, 1)})
+    model = replace(checkpoint, card=card).save(tmp_path / "reversed.safetensors")
+    assert api.evaluate(model, data)["ap50"] == plain
+    assert api.evaluate(STORED / "float.safetensors", data, bands="3,2,1")["ap50"] == plain
+    assert api.evaluate(model, data, bands="1,2,3")["ap50"] != plain
