@@ -4,6 +4,7 @@ import copy
 import csv
 import json
 import re
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -16,6 +17,7 @@ from aeroyolo.bench.groups import group_rows, merge
 from aeroyolo.bench.table_files import write_table
 from aeroyolo.cli import app
 from aeroyolo.cli.bench import show
+from aeroyolo.data.scenes import write_scenes
 from aeroyolo.model.load import load_checkpoint
 from aeroyolo.report import bench_plot
 from tests.support import STORED
@@ -211,3 +213,20 @@ def test_the_plot_has_a_point_with_error_bars_for_the_seeds(tmp_path, monkeypatc
     (point,) = drawn[0].lines
     assert point.get_xydata()[0] == pytest.approx([20, 0.3])
     assert drawn[0].collections[-1].get_segments()[0][:, 1] == pytest.approx([0.2, 0.4])
+
+
+@pytest.mark.slow
+def test_real_runs_are_grouped_only_with_their_other_seeds(tmp_path, no_second_process):
+    data = write_scenes(tmp_path / "scenes", train=12, val=1)
+    shutil.rmtree(data / "val")  # so that the scored images are those that training holds out
+    first = tmp_path / "0" / "float.safetensors"
+    runs = [{"seed": 0}, {"seed": 1}, {"seed": 2, "weights": first}]
+    files = [
+        api.train("yolov5p", data, tmp_path / str(n), epochs=1, size=64, **options)["checkpoint"]
+        for n, options in enumerate(runs)
+    ]
+    result = api.bench(files, data=data, seconds=0.01)
+    assert [group["rows"] for group in result["groups"]] == [[0, 1], [2]]
+    assert len({row["accuracy"]["fingerprint"] for row in result["results"]}) == 1
+    assert result["results"][0]["accuracy"]["images"] < 12
+    assert "Trained for 1 epochs." in show(result)
