@@ -12,6 +12,7 @@ from aeroyolo.cpu.stem import find_stem
 from aeroyolo.cpu.windows import products_saturate, window_cells
 from aeroyolo.export.onnx_layers import INPUT_NAME, LayerBuilder, window_attributes
 from aeroyolo.ir.graph import Layer
+from aeroyolo.ir.heads import least_gate
 from aeroyolo.ir.integer_graph import ACTIVATION_MAX, IntegerGraph
 from aeroyolo.ir.onnx_builder import Port, port
 
@@ -22,7 +23,7 @@ SIGNED_ZERO = 128
 class UnsignedBuilder(LayerBuilder):
     """Takes the frame's levels, grouped if there is a `stem`, and gives float heads, channels last.
 
-    With a `conf`, a head holds only the cells whose objectness could reach it, and the numbers
+    With a `conf`, a head holds only the cells whose scores could reach it, and the numbers
     of those cells follow the heads.
     """
 
@@ -171,10 +172,9 @@ class UnsignedBuilder(LayerBuilder):
         if not self.conf:
             return logits(name, self._to_last(name, levels), slice(None))
         cells = self._reshape(f"{name}.all", self._to_last(name, levels), -1, conv.weight.shape[1])
-        layout = self.card.layout
-        least = self.constant("least", np.float32(layout.least_objectness(self.conf)))
-        objectness = logits(f"{name}.objectness", cells, layout.objectness_channels)
-        best = self.node("ReduceMax", f"{name}.best", [objectness], axes=[1], keepdims=0)
+        least = self.constant("least", np.float32(least_gate(self.conf)))
+        gates = logits(f"{name}.gates", cells, self.card.layout.gate_channels)
+        best = self.node("ReduceMax", f"{name}.best", [gates], axes=[1], keepdims=0)
         passes = self.node("GreaterOrEqual", f"{name}.passes", [best, least])
         numbers = self.node("NonZero", f"{name}.numbers", [passes])
         return logits(name, self.node("Gather", f"{name}.passed", [cells, numbers]), slice(None))

@@ -162,10 +162,6 @@ class Graph:
         """Those in use, such as SiLU, that do more than clamp."""
         return list(dict.fromkeys(x.activation for x in self if not x.activation_rule.is_clamp))
 
-    @property
-    def has_silu(self) -> bool:
-        return bool(self.non_relu_activations)
-
     def with_relu(self) -> "Graph":
         """In place of each of `non_relu_activations`."""
         layers = (x if x.activation_rule.is_clamp else replace(x, activation="relu") for x in self)

@@ -12,6 +12,11 @@ from typing import Any, ClassVar, TypeVar
 Array = TypeVar("Array", bound=Any)
 
 
+def least_gate(conf: float) -> float:
+    """The logit whose sigmoid is `conf`."""
+    return math.log(max(conf, 1e-30) / max(1 - conf, 1e-30))
+
+
 @dataclass(frozen=True)
 class AnchorLayout:
     """YOLOv5's head. In each cell it has one run of fields for each anchor."""
@@ -50,9 +55,18 @@ class AnchorLayout:
         logits[self.CLASSES] = [math.log(0.6 / (self.classes - 0.99))] * self.classes
         return logits
 
-    def least_objectness(self, conf: float) -> float:
-        """As a logit. No score exceeds its objectness, so one comparison discards most cells."""
-        return math.log(max(conf, 1e-30) / max(1 - conf, 1e-30))
+    def gate(self, fields: Array) -> Array:
+        """Of fields along the last axis, a logit whose sigmoid none of their scores exceeds.
+
+        So one comparison with `least_gate` discards most cells before they are decoded.
+        """
+        gate: Array = fields[..., self.OBJECTNESS]
+        return gate
+
+    @property
+    def gate_channels(self) -> slice:
+        """Of a whole head. The greatest of them bounds every score in their cell."""
+        return self.objectness_channels
 
     def centre(self, values: Array, cell: Any = 0, stride: Any = 1) -> Array:
         """From the sigmoid of `CENTRE`. By default in cells, from the corner of its own."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from aeroyolo.ir.card import ModelCard
+from aeroyolo.ir.heads import least_gate
 
 
 @dataclass(frozen=True)
@@ -40,14 +41,13 @@ def decode(
     With `multi_label` a box is a candidate for every class that passes, else for its best.
     With `cells`, each head holds only the cells of those numbers, counted row by row.
     """
-    layout = card.layout
-    least = layout.least_objectness(conf)
+    layout, least = card.layout, least_gate(conf)
     fields, corners, sizes, strides = [], [], [], []
     for number, (head, stride) in enumerate(zip(heads, card.strides, strict=True)):
         anchors = np.array(card.anchors[number], np.float32)
         # No reshaping across cells: it would copy a head that is stored channels first.
         grid = head.reshape(*head.shape[:-1], len(anchors), layout.fields)
-        passed = np.flatnonzero(grid[..., layout.OBJECTNESS] >= least)
+        passed = np.flatnonzero(layout.gate(grid) >= least)
         fields.append(grid[np.unravel_index(passed, grid.shape[:-1])])
         cell, anchor = np.divmod(passed, len(anchors))
         cell = cell if cells is None else cells[number][cell]
