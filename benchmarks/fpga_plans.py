@@ -68,9 +68,7 @@ def set_folding(
     foldings = {dataflow.ints.graph.input.name: Folding(3, 3)}
     for stage in dataflow.stages:
         if attribute := {kinds.REQUANT: "PE", kinds.UPSAMPLE: "SIMD"}.get(stage.kind):
-            folder.optimize_attribute_val(
-                stage.op, stage.layer.channels if tuned else 1, attribute
-            )
+            folder.optimize_attribute_val(stage.op, stage.layer.channels if tuned else 1, attribute)
         name = stage.layer.name
         own = foldings.get(name, Folding(0, 0, weight_bits=8))
         if stage.kind == kinds.MVAU:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, cast
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveInt, model_validator
@@ -49,8 +49,8 @@ class DesignSummary(PlanSummary):
 class Design(DesignSummary):
     """What `design.json` holds."""
 
-    kernel: dict[str, Any]  # a `Kernel`
-    probes: dict[str, Any]  # `Probes`
+    kernel: dict[str, object]  # a `Kernel`
+    probes: dict[str, object]  # `Probes`
     hashes: dict[str, str]
     board_definition: NotRequired[dict[str, object]]  # of a user's own board
 

@@ -115,10 +115,16 @@ def test_a_users_board_goes_to_a_bitstream_and_outlives_its_file(own, tmp_path, 
     fakes = {"FAKE_BOARD_FILES": "ultra96v2:part0:1.2", "FAKE_URAM": "none"}
     for name, value in (tool_environment(tmp_path / "calls") | fakes).items():
         monkeypatch.setenv(name, value)
-    board, out = find_board(own), tmp_path / "design"
+    out = tmp_path / "design"
     result = api.export(STORED / "int8.onnx", "fpga", out, board=own, dsp=40)
     assert (result["board"], result["uram"], result["routed"]["board"]) == ("Ultra96", 0, "Ultra96")
     assert "xczu3eg-sbva484-1-i" in (tmp_path / "calls").read_text()
+
+    own.write_text(OWN.replace("484-1-i", "484-2-i"))  # the same RTL, for another part
+    board = find_board(own)
+    api.export(STORED / "int8.onnx", "fpga", out, board=own, dsp=40)
+    assert "xczu3eg-sbva484-2-i" in (tmp_path / "calls").read_text()
+
     own.unlink()
     assert open_folder(out).board == board
     with pytest.raises(UserError, match="Ultra96 needs its PYNQ image"):

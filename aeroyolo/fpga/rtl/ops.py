@@ -20,13 +20,16 @@ from finn.custom_op.fpgadataflow.vectorvectoractivation import VVAU
 
 from aeroyolo.fpga.rtl.templates import HDL_FOLDER, module_file, render
 
+Parameters = dict[str, int | str]  # of a module, as HDL
+AttributeTypes = dict[str, tuple[object, ...]]  # FINN's: (type, required, default)
+
 
 class _Module(RTLBackend):
     """Its HDL is a wrapper with FINN's port names around one parameterised module."""
 
     module: ClassVar[str]
 
-    def parameters(self) -> dict[str, Any]:
+    def parameters(self) -> Parameters:
         raise NotImplementedError
 
     def generate_hdl(self, model: Any, fpgapart: str, clk: float) -> None:
@@ -58,14 +61,14 @@ class _Module(RTLBackend):
 class DuplicateStreams_rtl(DuplicateStreams, _Module):
     module = "ay_fork"
 
-    def parameters(self) -> dict[str, Any]:
+    def parameters(self) -> Parameters:
         return {"WIDTH": self.get_instream_width(), "OUTPUTS": len(self.onnx_node.output)}
 
 
 class ElementwiseAdd_rtl(ElementwiseAdd, _Module):
     module = "ay_add"
 
-    def parameters(self) -> dict[str, Any]:
+    def parameters(self) -> Parameters:
         names = "A_BITS", "A_SIGNED", "B_BITS", "B_SIGNED"
         return {
             "LANES": self.get_nodeattr("PE"),
@@ -77,7 +80,7 @@ class ElementwiseAdd_rtl(ElementwiseAdd, _Module):
 class StreamingConcat_rtl(StreamingConcat, _Module):
     module = "ay_concat"
 
-    def parameters(self) -> dict[str, Any]:
+    def parameters(self) -> Parameters:
         lanes, bits = self.get_nodeattr("SIMD"), self.get_output_datatype().bitwidth()
         channels = self.get_nodeattr("ChannelsPerStream")
         narrow = [self._input(port)[0] < bits for port in range(len(channels))]
@@ -93,7 +96,7 @@ class StreamingConcat_rtl(StreamingConcat, _Module):
 class Pool_rtl(Pool, _Module):
     module = "ay_pool"
 
-    def parameters(self) -> dict[str, Any]:
+    def parameters(self) -> Parameters:
         taps = math.prod(self.get_nodeattr("KernelSize"))
         return {"LANES": self.get_nodeattr("PE"), "BITS": self._input()[0], "TAPS": taps}
 
@@ -101,7 +104,7 @@ class Pool_rtl(Pool, _Module):
 class VVAU_rtl(VVAU, _Module):
     module = "ay_depthwise"
 
-    def parameters(self) -> dict[str, Any]:
+    def parameters(self) -> Parameters:
         return {
             "LANES": self.get_nodeattr("PE"),
             "TAPS": math.prod(self.get_nodeattr("Kernel")),
@@ -114,10 +117,10 @@ class VVAU_rtl(VVAU, _Module):
 class UpsampleNearestNeighbour_rtl(UpsampleNearestNeighbour, _Module):
     module = "ay_upsample"
 
-    def get_nodeattr_types(self) -> dict[str, Any]:
+    def get_nodeattr_types(self) -> AttributeTypes:
         return {**super().get_nodeattr_types(), "ram_style": ("s", False, "auto")}
 
-    def parameters(self) -> dict[str, Any]:
+    def parameters(self) -> Parameters:
         return {
             "WIDTH": self.get_instream_width(),
             "WORDS": self.get_nodeattr("NumChannels") // self.get_nodeattr("SIMD"),
@@ -129,10 +132,10 @@ class UpsampleNearestNeighbour_rtl(UpsampleNearestNeighbour, _Module):
 class LongFIFO_rtl(StreamingFIFO, _Module):
     module = "ay_long_fifo"
 
-    def get_nodeattr_types(self) -> dict[str, Any]:
+    def get_nodeattr_types(self) -> AttributeTypes:
         return {**super().get_nodeattr_types(), "pack": ("i", False, 0), "blocks": ("i", False, 0)}
 
-    def parameters(self) -> dict[str, Any]:
+    def parameters(self) -> Parameters:
         return {
             "WIDTH": self.get_instream_width(),
             "WORDS": math.prod(self.get_folded_input_shape()[:-1]),
@@ -145,5 +148,5 @@ class LongFIFO_rtl(StreamingFIFO, _Module):
 class DramFIFO_rtl(StreamingFIFO):
     """It has an AXI master, so the top level instantiates its module itself."""
 
-    def get_nodeattr_types(self) -> dict[str, Any]:
+    def get_nodeattr_types(self) -> AttributeTypes:
         return {**super().get_nodeattr_types(), "cells": ("i", False, 0)}

@@ -4,9 +4,9 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from aeroyolo.fpga import stage as kinds
+from aeroyolo.fpga.boards import Board
 from aeroyolo.fpga.convert import Dataflow
 from aeroyolo.fpga.kernel import CONTROL_PORT, TOP, Kernel, Port, Register
 from aeroyolo.fpga.plan.plan import Plan
@@ -24,6 +24,15 @@ TIES = {
     kinds.MVAU: {"ap_clk2x": "ap_clk"},
     kinds.PAD: {f"s_axilite_{name}": f"{bits}'d0" for name, bits in PAD_SETTINGS.items()},
 }
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A stage as the top level instantiates it."""
+
+    part: Part
+    streams: dict[str, str]  # by its port
+    ties: dict[str, str]  # its other inputs, and what drives them
 
 
 @dataclass(frozen=True)
@@ -66,8 +75,7 @@ def generate_rtl(dataflow: Dataflow, plan: Plan) -> Rtl:
         )
 
     files = {name: text.encode() for name, text in sources.items()} | memories
-    digest = hashlib.sha256(b"".join([top(0).encode(), weights, *files.values()])).digest()
-    signature = int.from_bytes(digest[:4], "little")
+    signature = _signature([top(0).encode(), weights, *files.values()], plan.limits.board)
     files[f"{TOP}.v"] = top(signature).encode()
     kernel = Kernel(
         signature=signature,
@@ -80,9 +88,17 @@ def generate_rtl(dataflow: Dataflow, plan: Plan) -> Rtl:
         control,
         *(x.part for x in masters),
         *(x.part for x in streamers),
-        *(x["part"] for x in units),
+        *(x.part for x in units),
     ]
     return Rtl(kernel, files, weights, parts, list(streams))
+
+
+def _signature(contents: Sequence[bytes], board: Board) -> int:
+    """A bitstream is matched to its design by this, the clock, and the board's name."""
+    digest = hashlib.sha256(b"".join(contents))
+    if not board.is_built_in:  # its file may be edited under the same name
+        digest.update(repr((board.part, board.shell)).encode())
+    return int.from_bytes(digest.digest()[:4], "little")
 
 
 def _stream_bits(stages: Sequence[Stage], streamers: Sequence[Streamer]) -> dict[str, int]:
@@ -108,7 +124,7 @@ def _control(dataflow: Dataflow, ports: Sequence[Port]) -> Part:
     )
 
 
-def _unit(stage: Stage) -> dict[str, Any]:
+def _unit(stage: Stage) -> Unit:
     streams = {f"in{port}_V": name for port, name in enumerate(stage.inputs)}
     if stage.kind in TABLE_PORTS:
         streams[TABLE_PORTS[stage.kind]] = table_stream(stage)
@@ -116,4 +132,4 @@ def _unit(stage: Stage) -> dict[str, Any]:
     part = Part(
         name=f"{stage.name}_unit", kind=stage.kind, layer=stage.layer.name, module=stage.name
     )
-    return {"part": part, "streams": streams, "ties": TIES.get(stage.kind, {})}
+    return Unit(part, streams, TIES.get(stage.kind, {}))
