@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from aeroyolo.bench.groups import lookup
 from aeroyolo.bench.results import Row
 from aeroyolo.report.canvas import COLUMN_INCHES, new_figure, open_axes, svg_uri
 
@@ -18,11 +19,11 @@ def latency_plot(timings: Mapping[str, Row], fpga: "PlanSummary | None") -> str:
     axes, rows = open_axes(figure), list(timings.values())
     places, left = range(len(rows)), [0.0] * len(rows)
     for stage, colour in STAGE_COLOURS.items():
-        widths = [row["stages_ms"][stage] for row in rows]
+        widths = [lookup(row, "stages_ms", stage) for row in rows]
         axes.barh(places, widths, 0.55, left, color=colour, label=stage)
         left = [start + width for start, width in zip(left, widths, strict=True)]
     for percentile, marker in (("p50", "|"), ("p90", "."), ("p99", "x")):
-        marks = [row["latency_ms"][percentile] for row in rows]
+        marks = [lookup(row, "latency_ms", percentile) for row in rows]
         axes.plot(marks, places, f"k{marker}", markersize=8, label=percentile)
     if fpga:
         planned = fpga["latency_cycles"] / fpga["clock_mhz"] / 1000
