@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 
 from aeroyolo import api
-from aeroyolo.runtime.prefetch import map_ahead
+from aeroyolo.runtime.prefetch import parallel_map
 from aeroyolo.runtime.runner import Runner
 
 SIZE = 640
@@ -79,7 +79,7 @@ class OtherRunner(Runner):
     def stream(self, frames):
         if self.frames_in_flight == 1:
             return super().stream(frames)
-        return map_ahead(self.infer, frames, self.frames_in_flight)
+        return parallel_map(self.infer, frames, self.frames_in_flight)
 
 
 class AeroyoloRoute:

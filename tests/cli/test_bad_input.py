@@ -61,7 +61,7 @@ BAD_MODELS = {
     **dict.fromkeys(("tensor.onnx", "float-tensor.onnx"), "1099511627776"),
     **dict.fromkeys(("strides.safetensors", "strides.onnx"), "its card has the strides"),
     **dict.fromkeys(("nan.safetensors", "nan.onnx"), "a value that is not finite"),
-    "notes.txt": ".safetensors or .pt",
+    "notes.txt": ".onnx, .safetensors",
     "folder.onnx": "not an FPGA folder",
     "visdrone-m": "Did you mean visdrone-n?",
     "trap.pt": "holds no model",
@@ -91,7 +91,7 @@ BAD_VALUES = {
     "int8": BAD_MODELS,
     "data": {
         "missing": "does not exist",
-        "notes.txt": "not a folder, a data.yaml or a COCO .json",
+        "notes.txt": "not a folder, a data.yaml, a COCO .json or a CVAT .xml",
         "empty.json": "not COCO labels",
         "empty-data": "no dataset in a known layout",
         "cut-labels": "not COCO labels",

@@ -1,8 +1,8 @@
 import json
 import shlex
+import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,14 +14,24 @@ from aeroyolo.data.formats import open_dataset
 from aeroyolo.runtime.images import encode_jpeg, read_image
 from tests.support import STORED
 
+FILES = {
+    "float": "float.safetensors",
+    "int8": "int8.safetensors",
+    "onnx": "int8.onnx",
+    "qonnx": "int8.qonnx.onnx",
+    "engine": "int8.engine",
+    "fpga": "fpga-2",
+    "data": "dataset",
+    "images": "dataset/val",
+}
+
 
 @pytest.fixture
-def aeroyolo(deployed, scenes, tmp_path):
-    names = {key: value for key, value in deployed.items() if isinstance(value, str)}
-    names |= {"data": scenes, "images": scenes / "val" / "images", "tmp": tmp_path}
-    names["out"] = Path(deployed["report"]).parent
-    (tmp_path / "cut.onnx").write_bytes(Path(deployed["onnx"]).read_bytes()[:5000])
-    (tmp_path / "cut.safetensors").write_bytes(Path(deployed["int8"]).read_bytes()[:-9])
+def aeroyolo(tmp_path_factory, tmp_path):
+    out = shutil.copytree(STORED, tmp_path_factory.mktemp("stored"), dirs_exist_ok=True)
+    names = {key: out / name for key, name in FILES.items()} | {"out": out, "tmp": tmp_path}
+    (tmp_path / "cut.onnx").write_bytes(names["onnx"].read_bytes()[:5000])
+    (tmp_path / "cut.safetensors").write_bytes(names["int8"].read_bytes()[:-9])
     (tmp_path / "empty.onnx").touch()
     return lambda line: CliRunner().invoke(
         app, [word.format(**names) for word in shlex.split(line)]
@@ -34,16 +44,16 @@ def aeroyolo(deployed, scenes, tmp_path):
         ("data {data} --split val", "images boxes classes"),
         ("info el-yolov5s --classes 20", "parameters gmacs"),
         ("info {onnx}", "parameters gmacs"),
-        ("train yolov5n --data {data} --epochs 0.1 --size 64 -o {tmp}", "checkpoint"),
+        ("train yolov5p --data {data} --epochs 0.1 --size 64 -o {tmp}", "checkpoint"),
         ("quantize {float} --data {data} --minutes 0 -o {tmp}", "checkpoint"),
         ("export {int8} --to qonnx -o {tmp}/q.onnx", "path"),
         ("export {onnx} --to tensorrt -o {tmp}/a.engine", "convolutions int8_convolutions"),
         (
-            "export {onnx} --to fpga --board KV260 --budget 3MB --dsp 900 --size 64 -o {tmp}/f",
+            "export {onnx} --to fpga --board KV260 --budget 3MB --dsp 40 --size 64 -o {tmp}/f",
             "memory_bytes dsp cycles_per_frame latency_cycles",
         ),
         ("plan yolov5p --size 64 --fps 5000", "memory_bytes dsp cycles_per_frame latency_cycles"),
-        ("predict {fpga} {images}/0000.jpg --conf 0.1", "detections"),
+        ("predict {fpga} {images}/val0.png --conf 0.1", "detections"),
         ("eval {onnx} --data {data}", "ap ap50 ap75 ap_small ap_medium ap_large"),
         ("bench {onnx} {float} --seconds 0.1", "results"),
         ("doctor", "train tensorrt fpga"),
@@ -82,7 +92,7 @@ def test_commands_print_json_or_text(aeroyolo, line, keys):
         ("eval {tmp}/cut.safetensors --data {data}", "damaged"),
         ("eval {tmp}/empty.onnx --data {data}", "is empty"),
         ("predict {qonnx} {images}", "Quant node"),
-        ("predict {engine} {images} --size 64", "is fixed at"),
+        ("predict {engine} {images} --size 96", "is fixed at"),
         ("predict {onnx} {tmp}/empty.onnx", "not an image"),
         ("predict {onnx} {images} --conf 25", "from 0 to 1"),
         ("bench {tmp}/missing.onnx", "does not exist"),
@@ -141,9 +151,8 @@ def test_ctrl_c_while_the_program_loads_prints_nothing(tmp_path):
 
 
 def test_a_reader_that_stops_early_causes_no_message():
-    stored = STORED
-    command = [sys.executable, "-m", "aeroyolo", "predict", stored / "int8.onnx"]
+    command = [sys.executable, "-m", "aeroyolo", "predict", STORED / "int8.onnx"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([*command, stored / "dataset" / "val"], **pipes) as process:
+    with subprocess.Popen([*command, STORED / "dataset/val/val0.png"], **pipes) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 1)
