@@ -1,12 +1,10 @@
 """DOTA: a text file of four-cornered boxes for each image, read as the boxes around them."""
 
 import re
-from functools import partial
 from pathlib import Path
 
 from aeroyolo.data.dataset import Dataset
-from aeroyolo.data.listing import Listing
-from aeroyolo.data.pairs import Place, count_pairs, find_places, first_row, read_pairs
+from aeroyolo.data.pairs import Place, count_pairs, find_places, first_row, read_with_names
 from aeroyolo.data.problems import Problem
 from aeroyolo.data.rows import require_decoded, to_numbers
 from aeroyolo.data.samples import ClassNames, Objects, Row, box_around, read_rows
@@ -37,9 +35,7 @@ def labelled_images(tree: Tree) -> int:
 
 
 def read(tree: Tree) -> Dataset:
-    classes, listing = ClassNames(), Listing(tree).read_usual_files()
-    splits = read_pairs(_places(tree), partial(_read_labels, classes), listing)
-    return classes.sorted_in(Dataset(tree.root, NAME, "coco", (), splits))
+    return read_with_names(tree, NAME, _places(tree), _read_labels)
 
 
 def _read_labels(classes: ClassNames, file: Path, size: Size, problems: list[Problem]) -> Objects:

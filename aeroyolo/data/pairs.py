@@ -4,13 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from aeroyolo.data.dataset import Split
+from aeroyolo.data.dataset import Dataset, Split
 from aeroyolo.data.listing import LIST_NAME, Listing
 from aeroyolo.data.problems import Problem
 from aeroyolo.data.rows import MAX_LABEL_BYTES, read_lines
-from aeroyolo.data.samples import Objects, add_sample, read_header
+from aeroyolo.data.samples import ClassNames, Objects, add_sample, read_header
 from aeroyolo.data.tree import IMAGES, UNSPLIT, Folder, Tree, split_named
 from aeroyolo.ir.card import Size
 
@@ -129,6 +130,21 @@ def read_pairs(
                 problems.append(Problem(file, None, "has no image, so it is left out"))
     _account_for_unlisted(splits, listing)
     return dict(splits)
+
+
+def read_with_names(
+    tree: Tree,
+    form: str,
+    places: Iterable[Place],
+    read_labels: Callable[[ClassNames, Path, Size, list[Problem]], Objects],
+) -> Dataset:
+    """For label files that name each object's class. Sorted, the names have the ids from 1."""
+    classes, listing = ClassNames(), Listing(tree).read_usual_files()
+    splits = read_pairs(places, partial(read_labels, classes), listing)
+    dataset = Dataset(tree.root, form, "coco", tuple(classes.names), splits)
+    names = tuple(sorted(classes.names, key=str.casefold))
+    label_of = {name: label for label, name in enumerate(names)}
+    return dataset.relabelled(names, [label_of[name] for name in classes.names]).numbered_from(1)
 
 
 def _account_for_unlisted(splits: dict[str, Split], listing: Listing) -> None:

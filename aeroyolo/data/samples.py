@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from aeroyolo.data.dataset import Dataset, Id, Sample, Split
+from aeroyolo.data.dataset import Id, Sample, Split
 from aeroyolo.data.problems import Effect, Problem
 from aeroyolo.data.rows import MAX_LABEL_BYTES, read_lines
 from aeroyolo.ir.card import Size
@@ -151,13 +151,6 @@ class ClassNames:
     def __init__(self) -> None:
         self.names: list[str] = []
         self._labels: dict[str, int] = {}
-
-    def sorted_in(self, dataset: Dataset) -> Dataset:
-        """For a format that gives its classes no order. Their ids in results files start at 1."""
-        names = tuple(sorted(self.names, key=str.casefold))
-        dataset = replace(dataset, classes=tuple(self.names))
-        places = {name: label for label, name in enumerate(names)}
-        return dataset.relabelled(names, [places[name] for name in self.names]).numbered_from(1)
 
     def label(self, name: str) -> int:
         if name not in self._labels:

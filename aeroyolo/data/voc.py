@@ -2,12 +2,10 @@
 
 import math
 import re
-from functools import partial
 from pathlib import Path
 
 from aeroyolo.data.dataset import Dataset
-from aeroyolo.data.listing import Listing
-from aeroyolo.data.pairs import Place, count_pairs, find_places, read_pairs
+from aeroyolo.data.pairs import Place, count_pairs, find_places, read_with_names
 from aeroyolo.data.problems import Problem
 from aeroyolo.data.rows import MAX_LABEL_BYTES, to_numbers
 from aeroyolo.data.samples import Box, ClassNames, Objects, Row, box_around, box_around_rotated
@@ -35,9 +33,7 @@ def labelled_images(tree: Tree) -> int:
 
 
 def read(tree: Tree) -> Dataset:
-    classes, listing = ClassNames(), Listing(tree).read_usual_files()
-    splits = read_pairs(_places(tree), partial(_read_labels, classes), listing)
-    return classes.sorted_in(Dataset(tree.root, NAME, "coco", (), splits))
+    return read_with_names(tree, NAME, _places(tree), _read_labels)
 
 
 def _read_labels(classes: ClassNames, file: Path, size: Size, problems: list[Problem]) -> Objects:

@@ -13,7 +13,7 @@ import yaml
 from aeroyolo.data.listing import Listing
 from aeroyolo.data.problems import Problem
 from aeroyolo.data.rows import MAX_LIST_BYTES, read_lines, require_decoded
-from aeroyolo.data.tree import IMAGES, UNSPLIT, Tree, folded, path_parts, split_named
+from aeroyolo.data.tree import IMAGES, NO_PLACE, UNSPLIT, Tree, folded, path_parts, split_named
 from aeroyolo.errors import UserError
 from aeroyolo.files import require_file
 from aeroyolo.ir.class_names import MAX_CLASSES, distinct_names
@@ -79,13 +79,20 @@ class Settings:
             return tree.root / written.relative_to(root)
         parts = (*path_parts(str(self.values.get("path", ""))), *path_parts(entry))
         bases = [self.file.parent] * self.file.is_relative_to(tree.root) + [tree.root]
-        # `valid/images` must not become `images`, which holds more.
-        names = {part for folder in tree.folders for part in folded(folder.parts)}
-        keeps_two = len(parts) > 1 and (split_named(parts[-2]) or folded(parts)[-2] in names)
-        for start in range(len(parts) - bool(keeps_two)):
+        for start in range(len(parts) - _needs_its_folder(parts, tree)):
             if found := _paths_ending(parts[start:], bases, tree):
                 return found[0] if len(found) == 1 else None
         return None if path_parts(entry) else bases[0]
+
+
+def _needs_its_folder(parts: tuple[str, ...], tree: Tree) -> bool:
+    """`valid/images` or `harbour/images` must not become `images`, which holds more."""
+    if len(parts) < 2:
+        return False
+    above, name = folded(parts[-2:])
+    if split_named(name) and NO_PLACE.fullmatch(above):  # `images/train` may be `train/images`
+        return False
+    return bool(split_named(above)) or any(above in folded(x.parts) for x in tree.folders)
 
 
 def _paths_ending(ending: tuple[str, ...], bases: list[Path], tree: Tree) -> list[Path]:

@@ -109,6 +109,12 @@ def test_a_path_that_leads_nowhere_widens_no_split(paths, tmp_path):
         open_dataset(tmp_path)
 
 
+def test_a_path_whose_folders_are_the_other_way_round_is_found(tmp_path):
+    root = LAYOUTS["yolo roboflow"](tmp_path)
+    write(root / "data.yaml", "train: images/train\nval: images/valid\n" + NAMES)
+    assert sizes(open_dataset(root)) == {"train": 2, "val": 1}
+
+
 def test_a_split_that_an_export_names_but_lacks_is_only_remarked_on(tmp_path):
     write(
         flights(tmp_path, train=20) / "data.yaml", "train: images/train\nval: v\ntest: t\n" + NAMES
