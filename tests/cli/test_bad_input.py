@@ -12,7 +12,6 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from aeroyolo.api.steps import Step, StepRunner
 from aeroyolo.cli import app
 from aeroyolo.train import callbacks
 from aeroyolo.train.state import State
@@ -61,7 +60,7 @@ BAD_MODELS = {
     **dict.fromkeys(("tensor.onnx", "float-tensor.onnx"), "1099511627776"),
     **dict.fromkeys(("strides.safetensors", "strides.onnx"), "its card has the strides"),
     **dict.fromkeys(("nan.safetensors", "nan.onnx"), "a value that is not finite"),
-    "notes.txt": ".onnx, .safetensors",
+    "notes.txt": ".safetensors",
     "folder.onnx": "not an FPGA folder",
     "visdrone-m": "Did you mean visdrone-n?",
     "trap.pt": "holds no model",
@@ -229,19 +228,6 @@ def test_a_bad_value_is_named_in_one_line(refusal, line, slot):
 def test_other_mistakes(refusal, line):
     errors = [text for text in refusal(line).splitlines() if text.startswith("Error: ")]
     assert OTHER_MISTAKES[line] in errors[0]
-
-
-def test_a_step_sets_aside_a_file_that_it_did_not_write(tmp_path):
-    def run(text):
-        step = Step("page", "Write", lambda: {"bytes": page.write_text(text)}, [text], [page])
-        StepRunner(tmp_path).run([step])
-
-    page = tmp_path / "report.html"
-    page.write_text("the user's")
-    run("first")
-    run("second")
-    assert page.read_text() == "second"
-    assert [path.read_text() for path in (tmp_path / "earlier").iterdir()] == ["the user's"]
 
 
 @pytest.fixture

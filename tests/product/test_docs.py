@@ -13,9 +13,10 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from aeroyolo import api
-from aeroyolo.api import deploy_steps
 from aeroyolo.cli import COMMANDS, app
+from aeroyolo.pipeline import deploy_steps, deploying
 from aeroyolo.runtime.images import read_image
+from aeroyolo.train.budget import Budget
 from tests.support import ROOT, STORED
 from tests.support.nvidia.machine import Machine
 from tests.support.torch_modules import custom_model
@@ -78,8 +79,8 @@ def users_files(tmp_path_factory):
     return folder
 
 
-def overridden(function, options):
-    return lambda *arguments, **given: function(*arguments, **given | options)
+def least_budgets(minutes, trains):
+    return Budget(epochs=1) if trains else None, Budget(minutes=0)
 
 
 def run_command(arguments):
@@ -108,8 +109,7 @@ def test_a_page_runs_from_top_to_bottom(page, users_files, tmp_path, monkeypatch
     monkeypatch.chdir(shutil.copytree(users_files, tmp_path / "user"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(deploy_steps, "TIMING_SECONDS", 0.05)
-    for name, budget in (("train", {"minutes": None, "epochs": 1}), ("quantize", {"minutes": 0})):
-        monkeypatch.setattr(deploy_steps, name, overridden(getattr(api, name), budget))
+    monkeypatch.setattr(deploying, "share_minutes", least_budgets)
     Machine(monkeypatch)  # the real builder, and a fake GPU
     if page.name == "benchmarking.md":
         api.export("model.onnx", "tensorrt", "model.engine")

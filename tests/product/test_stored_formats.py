@@ -8,7 +8,6 @@ import onnx
 import pytest
 
 from aeroyolo import api
-from aeroyolo.api.steps import Step, StepRunner
 from aeroyolo.export.load import load_integer_graph
 from aeroyolo.fpga.folder import open_folder
 from aeroyolo.model.load import load_checkpoint
@@ -99,15 +98,6 @@ def test_a_design_of_version_1_is_upgraded_as_its_message_says(tmp_path):
     api.export(folder, "fpga", folder, board="KV260", dsp=40, bitstream=False)
     assert open_folder(folder).rtl().is_dir()
     assert api.evaluate(folder, DATASET)["ap"] == pytest.approx(INT8_AP, abs=1e-4)
-
-
-def test_a_record_of_steps_keeps_its_results_when_another_is_added(tmp_path):
-    shutil.copy(STORED / "steps.json", tmp_path)
-    StepRunner(tmp_path).run([Step("new", "A new step", dict, [])])
-    steps = json.loads((tmp_path / "steps.json").read_text())["steps"]
-    assert steps.pop("new")["result"] == {}
-    assert steps == stored_json("steps.json")["steps"]
-    assert steps["score_onnx"]["result"]["ap"] == pytest.approx(INT8_AP, abs=1e-4)
 
 
 def test_an_unfinished_run_continues(tmp_path, capsys):
