@@ -15,7 +15,7 @@ from aeroyolo.bench.memory import DetectorOptions, peak_memory
 from aeroyolo.bench.results import FINGERPRINT_RULE, Accuracy, BenchResult, Row, Timing, Training
 from aeroyolo.bench.sensors import Sensors
 from aeroyolo.bench.timing import FRAMES_FOR_P99, time_latency, time_stream
-from aeroyolo.bench.workload import Workload
+from aeroyolo.bench.workload import Files, Workload
 from aeroyolo.data.dataset import Dataset, Split
 from aeroyolo.errors import UserError
 from aeroyolo.export.load import FOLDER_MODEL
@@ -34,7 +34,7 @@ from aeroyolo.runtime.starters import locate
 def measure_models(
     models: Sequence[PathLike],
     *,
-    source: PathLike | None = None,
+    source: Files | None = None,
     bands: BandsLike | None = None,
     dataset: Dataset | None = None,
     threads: int | None = None,

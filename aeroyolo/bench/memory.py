@@ -17,7 +17,6 @@ from typing_extensions import TypedDict
 
 from aeroyolo.bench.sysfs import read_text
 from aeroyolo.bench.workload import Workload
-from aeroyolo.files import PathLike
 from aeroyolo.ir.card import Size
 from aeroyolo.progress import say
 from aeroyolo.runtime.bands import Bands
@@ -38,14 +37,12 @@ class DetectorOptions(TypedDict):
 
 
 def peak_memory(
-    model: str, options: DetectorOptions, source: PathLike | None, backend: str
+    model: str, options: DetectorOptions, source: str | list[str] | None, backend: str
 ) -> int | None:
     """Resident bytes, with Python and its libraries, if the model runs in `backend` there too."""
     if _own_peak() is None:
         return None
-    request = json.dumps(
-        {"options": {"model": model, **options}, "source": source and os.fspath(source)}
-    )
+    request = json.dumps({"options": {"model": model, **options}, "source": source})
     command = [sys.executable, "-c", CHILD, *map(str, sys.path)]
     done = subprocess.run(command, input=request, capture_output=True, text=True, errors="replace")
     if done.returncode:

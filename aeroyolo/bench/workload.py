@@ -1,7 +1,8 @@
 """The frames that a benchmark runs on."""
 
 import itertools
-from collections.abc import Generator, Iterator
+import os
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -20,12 +21,20 @@ from aeroyolo.runtime.sources import Picture, Source
 KEPT_FRAMES = 16
 KEPT_BYTES = 100_000_000  # sixteen 4K frames would take a large part of a small Jetson's memory
 
+Files = PathLike | Sequence[PathLike]
+
 
 class Workload:
-    """An image, a folder or a video; with None, a generated scene."""
+    """An image, a folder, a video or a list of images; with None, a generated scene."""
 
-    def __init__(self, source: PathLike | None) -> None:
-        self.source = source
+    def __init__(self, source: Files | None) -> None:
+        self.source: str | list[str] | None = None  # as JSON can carry it to another process
+        self.name = "a generated scene"
+        if isinstance(source, str | os.PathLike):
+            self.source, self.name = os.fspath(source), Path(source).resolve().name
+        elif source is not None:
+            self.source = list(map(os.fspath, source))
+            self.name = Path(source[0]).resolve().parent.name
         self._files = None if source is None else _Loop(source)
         if self._files and self._files.address is not None:
             raise UserError("A camera or a stream sets its own pace. Time a recording of it.")
@@ -41,7 +50,7 @@ class Workload:
                 if sum(kept.nbytes for kept in frames) >= KEPT_BYTES:
                     break
         if not frames:
-            raise UserError(f"{self.source} holds no frame that can be read.")
+            raise UserError(f"{self.name} holds no frame that can be read.")
         return frames
 
     def endless(self, detector: Detector) -> Generator[Prediction, None, None]:
@@ -50,8 +59,7 @@ class Workload:
 
     def describe(self, first_frame: np.ndarray) -> SourceFacts:
         height, width = first_frame.shape[:2]
-        name = "a generated scene" if self.source is None else Path(self.source).resolve().name
-        return {"name": name, "size": [width, height], "decoded": self.source is not None}
+        return {"name": self.name, "size": [width, height], "decoded": self.source is not None}
 
 
 class _Loop(Source):

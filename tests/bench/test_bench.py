@@ -18,6 +18,7 @@ import tifffile
 from typer.testing import CliRunner
 
 from aeroyolo import api
+from aeroyolo.bench.measure import measure_models
 from aeroyolo.bench.memory import peak_memory
 from aeroyolo.bench.workload import Workload
 from aeroyolo.cli import app
@@ -96,6 +97,13 @@ def test_a_folder_is_decoded_over_and_over_and_a_bad_file_named_once(tiny, data,
         names = [Path(result.name).name for result in islice(results, 6)]
     assert names == ["0000.jpg", "0002.jpg"] * 3
     assert capsys.readouterr().err.count("0001.jpg") == 1
+
+
+def test_a_list_of_images_is_named_by_its_folder(tiny, data):
+    images = sorted(data.glob("val/images/*"))[:2]
+    assert len(Workload(images).frames()) == 2
+    (row,) = measure_models([tiny], source=images, **QUICK)["results"]
+    assert row["source"]["name"] == "images" and row["peak_memory_bytes"]
 
 
 def test_a_short_video_is_played_again(tiny, tmp_path, no_second_process):
