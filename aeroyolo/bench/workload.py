@@ -33,7 +33,7 @@ class Workload:
         if isinstance(source, str | os.PathLike):
             self.source, self.name = os.fspath(source), Path(source).resolve().name
         elif source is not None:
-            self.source = list(map(os.fspath, source))
+            self.source = [os.fspath(path) for path in source]
             self.name = Path(source[0]).resolve().parent.name
         self._files = None if source is None else _Loop(source)
         if self._files and self._files.address is not None:
