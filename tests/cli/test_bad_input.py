@@ -90,7 +90,7 @@ BAD_VALUES = {
     "int8": BAD_MODELS,
     "data": {
         "missing": "does not exist",
-        "notes.txt": "not a folder, a data.yaml, a COCO .json or a CVAT .xml",
+        "notes.txt": "not a folder, a data.yaml or a COCO .json",
         "empty.json": "not COCO labels",
         "empty-data": "no dataset in a known layout",
         "cut-labels": "not COCO labels",
@@ -155,8 +155,6 @@ OTHER_MISTAKES = {
     f"eval {{model}} --data {{data}} --max-detections {2**64}": "up to 1,000,000,000",
     "eval --predictions far.json --data {data}": "[0].bbox[0]: Input should be less than",
     "eval --predictions large.json --data {data}": "not enough memory",
-    "train {model} --data {data} --epochs 5 -o newer-run": "Upgrade aeroyolo",
-    "train {model} --data {data} --epochs 5 -o cut-run": "is damaged. Remove it",
     "deploy --model {model} --data {data} -o newer-steps": "Upgrade aeroyolo",
     "deploy --model {model} --data {data} -o cut-steps": "steps.json is damaged",
     "deploy --model {model} --data {data} -o odd-steps": "steps.onnx: Input should be",
@@ -228,6 +226,20 @@ def test_a_bad_value_is_named_in_one_line(refusal, line, slot):
 def test_other_mistakes(refusal, line):
     errors = [text for text in refusal(line).splitlines() if text.startswith("Error: ")]
     assert OTHER_MISTAKES[line] in errors[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("newer-run", "Upgrade aeroyolo"), ("cut-run", "is damaged. Remove it")]
+)
+def test_a_run_that_cannot_continue_is_refused_and_kept(name, cause, tmp_path):
+    BAD_FILES[name](tmp_path)
+    [state] = tmp_path.iterdir()
+    content = state.read_bytes()
+    words = ["train", GOOD["model"], "--data", GOOD["data"], "--epochs", 5, "-o", tmp_path]
+    result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    assert result.exit_code == 1 and cause in result.output.splitlines()[-1]
+    assert state.read_bytes() == content
+    assert {path.name for path in tmp_path.iterdir()} <= {state.name, "steps.json"}
 
 
 @pytest.fixture

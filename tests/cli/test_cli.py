@@ -55,7 +55,7 @@ def aeroyolo(tmp_path_factory, tmp_path):
         ("plan yolov5p --size 64 --fps 5000", "memory_bytes dsp cycles_per_frame latency_cycles"),
         ("predict {fpga} {images}/val0.png --conf 0.1", "detections"),
         ("eval {onnx} --data {data}", "ap ap50 ap75 ap_small ap_medium ap_large"),
-        ("bench {onnx} {float} --seconds 0.1", "results"),
+        pytest.param("bench {onnx} {float} --seconds 0.1", "results", marks=pytest.mark.slow),
         ("doctor", "train tensorrt fpga"),
     ],
 )

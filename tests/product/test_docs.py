@@ -117,7 +117,7 @@ def test_a_page_runs_from_top_to_bottom(page, users_files, tmp_path, monkeypatch
         run_program(step) if isinstance(step, str) else run_command(step)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name_of)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name_of)
 def test_each_link_leads_to_a_file_and_a_heading(page):
     for target, anchor in re.findall(
         r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")

@@ -102,6 +102,7 @@ def test_a_design_of_version_1_is_upgraded_as_its_message_says(tmp_path):
 
 def test_an_unfinished_run_continues(tmp_path, capsys):
     out = shutil.copytree(STORED / "unfinished", tmp_path / "out")
+    next(out.iterdir()).touch()  # newer than its images, in whatever order they were checked out
     result = api.train(STORED / "float.safetensors", DATASET, out, epochs=5)
     assert "continuing from step 3" in capsys.readouterr().err
     assert load_checkpoint(result["checkpoint"]).training["float"]["step"] == 5
