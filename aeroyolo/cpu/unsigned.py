@@ -10,7 +10,7 @@ import numpy as np
 
 from aeroyolo.cpu.stem import find_stem
 from aeroyolo.cpu.windows import products_saturate, window_cells
-from aeroyolo.export.onnx_layers import INPUT_NAME, LayerBuilder, window_attributes
+from aeroyolo.export.onnx_layers import INPUT_NAME, Attributes, LayerBuilder, window_attributes
 from aeroyolo.ir.graph import Layer
 from aeroyolo.ir.heads import least_gate
 from aeroyolo.ir.integer_graph import ACTIVATION_MAX, IntegerGraph
@@ -102,7 +102,7 @@ class UnsignedBuilder(LayerBuilder):
             bias = self.ints.accumulator_bias(layer).astype(np.int32)[filters]
             arguments = [*operand, *self._weights(name, weight, scale, self._reads_signed(layer))]
             arguments += [*self._format(layer), self.constant(f"{name}.bias", bias)]
-            output = self.node("QLinearConv", name, arguments, (), group=layer.groups, **window)
+            output = self.node("QLinearConv", name, arguments, group=layer.groups, **window)
             if not stem:
                 return output
             output = self._to_last(name, output)
@@ -116,7 +116,7 @@ class UnsignedBuilder(LayerBuilder):
         weight: np.ndarray,
         filters: np.ndarray,
         shape: tuple[int, int, int],
-        window: dict[str, list[int]],
+        window: Attributes,
     ) -> str:
         """A matrix product, since QLinearConv would round the sums before their activation."""
         name, (levels, *form), channels = layer.name, operand, shape[2]

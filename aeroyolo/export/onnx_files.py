@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
-from aeroyolo.export.onnx_layers import LayerBuilder
+from aeroyolo.export.onnx_layers import Attributes, LayerBuilder
 from aeroyolo.ir.graph import Layer
 from aeroyolo.ir.integer_graph import IntegerGraph
 from aeroyolo.ir.onnx_builder import port
@@ -119,7 +119,7 @@ class QonnxBuilder(RealValuedBuilder):
     ) -> str:
         operands = {"scale": scale, "zero": np.float32(0), "bits": np.float32(bits)}
         inputs = [tensor, *(self.constant(f"{name}.{k}", value) for k, value in operands.items())]
-        attributes = {flag: int(value) for flag, value in flags.items()}
+        attributes: Attributes = {flag: int(value) for flag, value in flags.items()}
         return self.node(
             "Quant",
             f"{name}.quant",

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -13,7 +13,7 @@ from aeroyolo.ir.graph import Graph, Layer
 from aeroyolo.ir.onnx_builder import GraphBuilder, Port, port
 from aeroyolo.ir.ops import Activation, Op
 
-Attributes = Mapping[str, object]
+Attributes = Mapping[str, Any]
 
 INPUT_NAME = "images"
 UPSAMPLE_FACTORS = np.array([1, 1, 2, 2], np.float32)
@@ -44,7 +44,7 @@ ACTIVATION_NODES: dict[Activation, tuple[ActivationNode, ...]] = {
 }
 
 
-def window_attributes(layer: Layer) -> dict[str, list[int]]:
+def window_attributes(layer: Layer) -> Attributes:
     return {
         "kernel_shape": [layer.kernel] * 2,
         "strides": [layer.stride] * 2,
@@ -101,14 +101,14 @@ class LayerBuilder(GraphBuilder, ABC):
                 inputs = [self.spread(self.graph[name], tensor, layer) for name, tensor in sources]
             case "upsample":
                 inputs = [inputs[0], "", self.constant(f"{layer.name}.factors", UPSAMPLE_FACTORS)]
-        return self.node(OPERATORS[layer.op], layer.name, inputs, (), **operator_attributes(layer))
+        return self.node(OPERATORS[layer.op], layer.name, inputs, **operator_attributes(layer))
 
     def activated(self, layer: Layer, tensor: str) -> str:
         """The layer's activation, on real values."""
         output = tensor
         for operator, suffix, attributes, gated in ACTIVATION_NODES[layer.activation]:
             inputs = [tensor, output] if gated else [output]
-            output = self.node(operator, f"{layer.name}.{suffix}", inputs, (), **attributes)
+            output = self.node(operator, f"{layer.name}.{suffix}", inputs, **attributes)
         return output
 
     def spread(self, source: Layer, tensor: str, concat: Layer) -> str:

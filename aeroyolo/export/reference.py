@@ -81,24 +81,12 @@ class IntegerReference:
         self, layer: Layer, inputs: Sequence[np.ndarray], sums: list[np.ndarray] | None = None
     ) -> np.ndarray:
         """The layer's output. Its sums, if it has any, are appended to `sums` band by band."""
+        if not layer.rule.accumulates:
+            return rearranged(layer, inputs)
         x = inputs[0]
-        match layer.op:
-            case "input":
-                return x
-            case "concat":
-                return np.concatenate(inputs, axis=2)
-            case "upsample":
-                return x.repeat(2, axis=1).repeat(2, axis=0)
-            case "pool":
-                return windows(pad(x, layer), layer).max(axis=(2, 3))
-            case "add":
-                return self._accumulate(layer, x.astype(np.int16) + inputs[1], sums)
-        return self._accumulate(layer, windows(pad(x, layer), layer), sums)
-
-    def _accumulate(
-        self, layer: Layer, source: np.ndarray, sums: list[np.ndarray] | None
-    ) -> np.ndarray:
-        """From a convolution's windows, or from sums that need no weights."""
+        source = (
+            windows(pad(x, layer), layer) if layer.has_weights else x.astype(np.int16) + inputs[1]
+        )
         rows, columns = source.shape[:2]
         output = np.empty((rows * columns, layer.channels), np.int16 if layer.is_head else np.int8)
         band_rows = max(1, BAND_PIXELS // columns)
@@ -123,6 +111,21 @@ class IntegerReference:
         for start in range(0, len(matrix), terms):
             total += vectors[:, start : start + terms] @ matrix[start : start + terms]
         return total
+
+
+def rearranged(layer: Layer, inputs: Sequence[np.ndarray]) -> np.ndarray:
+    """The output of a layer that only picks among its inputs' values."""
+    x = inputs[0]
+    match layer.op:
+        case "input":
+            return x
+        case "concat":
+            return np.concatenate(inputs, axis=2)
+        case "upsample":
+            return x.repeat(2, axis=1).repeat(2, axis=0)
+        case "pool":
+            return windows(pad(x, layer), layer).max(axis=(2, 3))
+    raise ValueError(f"The integer reference has no {layer.op}.")
 
 
 def weight_matrix(ints: IntegerGraph, layer: Layer) -> np.ndarray:

@@ -112,8 +112,9 @@ class Layer:
 def new_layer(name: str, op: Op, inputs: Sequence[Layer], **fields: Any) -> Layer:
     """Its shape follows from its inputs. Only a layer with weights is told its `channels`."""
     names = tuple(x.name for x in inputs)
-    unshaped = Layer(name, op, names, **{"channels": 0, "output_stride": 0} | fields)
-    return Layer(name, op, names, **fields | unshaped.form_from(inputs)._asdict())
+    fields = {"channels": 0, "output_stride": 0} | fields
+    fields |= Layer(name, op, names, **fields).form_from(inputs)._asdict()
+    return Layer(name, op, names, **fields)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from aeroyolo.data.dataset import ANY_CLASS, Sample
-from aeroyolo.export.reference import pad, windows
+from aeroyolo.export.reference import pad, rearranged, windows
 from aeroyolo.fpga.boards import find_board
 from aeroyolo.fpga.plan.fitting import fit
 from aeroyolo.fpga.plan.limits import read_limits
@@ -76,16 +76,9 @@ def with_random_weights(graph: Graph, card: ModelCard, seed: int = 0, bits=None)
 
     def calibrate(layer: Layer, inputs: Sequence[np.ndarray]) -> np.ndarray:
         """Choose the layer's weights, and return its output, not rounded, in steps."""
+        if not layer.rule.accumulates:
+            return rearranged(layer, inputs)
         x = inputs[0]
-        match layer.op:
-            case "input":
-                return x
-            case "concat":
-                return np.concatenate(inputs, axis=2)
-            case "upsample":
-                return x.repeat(2, 0).repeat(2, 1)
-            case "pool":
-                return windows(pad(x, layer), layer).max(axis=(2, 3))
         input_scale = np.float64(scales[layer.inputs[0]])
         if not layer.has_weights:
             real = (x + inputs[1]) * input_scale
