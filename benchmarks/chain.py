@@ -1,7 +1,9 @@
 """Hold a finished `aeroyolo deploy` or `aeroyolo demo` folder against the chain's targets.
 
-python benchmarks/chain.py out
+aeroyolo deploy --data DIR --score-all -o out && python benchmarks/chain.py out
 python benchmarks/chain.py demo --ap50 0.5 --minutes 6
+
+Without `--score-all`, the stages between the float model and the ONNX file go unchecked.
 """
 
 import argparse
@@ -24,15 +26,20 @@ def main() -> int:
     steps = json.loads((arguments.folder / "steps.json").read_text())["steps"]
     results = {name: step["result"] for name, step in steps.items()}
     ap50 = {
-        name: results[f"score_{name}"]["ap50"] for name in ("float", "int8", "onnx", "reference")
+        name.removeprefix("score_"): row["ap50"]
+        for name, row in results.items()
+        if name.startswith("score_")
     }
     engine, check = results["tensorrt"], results["fpga_check"]
     targets = [
         ("minutes", sum(step["seconds"] for step in steps.values()) / 60, "<", arguments.minutes),
         ("float AP50", ap50["float"], ">=", arguments.ap50),
-        ("float AP50 less INT8", ap50["float"] - ap50["int8"], "<=", 0.01),
-        ("ONNX AP50 from INT8", abs(ap50["onnx"] - ap50["int8"]), "<=", 0.003),
-        ("reference AP50 from INT8", abs(ap50["reference"] - ap50["int8"]), "<=", 0.003),
+        ("float AP50 less ONNX", ap50["float"] - ap50["onnx"], "<=", 0.01),
+        *(
+            (f"{name} AP50 from INT8", abs(ap50[name] - ap50["int8"]), "<=", 0.003)
+            for name in ("onnx", "reference")
+            if "int8" in ap50
+        ),
         ("INT8 convolutions", engine["int8_convolutions"], ">=", engine["convolutions"]),
         ("FINN's largest difference", check["max_step"], "<=", 1),
         ("% differing in FINN's worst layer", 100 * check["worst_fraction"], "<", 0.1),

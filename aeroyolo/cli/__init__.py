@@ -2,8 +2,10 @@
 
 import io
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from aeroyolo.cli import (
     bench,
@@ -43,7 +45,25 @@ COMMANDS = {
     "install": install,
 }
 
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        arguments = list(ctx.args)
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            from aeroyolo.runtime.addresses import may_hold_password
+
+            # A usage error quotes the arguments. Typer does not export its class.
+            if hasattr(error, "message") and any(map(may_hold_password, arguments)):
+                error.message = (
+                    "Check the arguments, which are not shown as one may hold a password."
+                )
+            raise
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Take a small-object detector from a dataset to ONNX, TensorRT and an FPGA design.",
     no_args_is_help=True,
     add_completion=False,

@@ -31,7 +31,7 @@ def command(
     ] = False,
     bits: options.Bits = None,
     board: Annotated[
-        str | None, Option(help=f"The FPGA board; {defaults.BOARD} by default.")
+        str | None, Option(help=f"The FPGA board, or a .toml file; {defaults.BOARD} by default.")
     ] = None,
     json: options.Json = False,
     **shared: object,
@@ -63,14 +63,12 @@ def show(result: "DeployResult") -> Iterator[str]:
 def _show_targets(result: "DeployResult") -> Iterator[str]:
     from aeroyolo.runtime.backends import targets
 
-    paths: dict[str, Any] = dict(result)
-    exports: dict[str, Any] = dict(result["results"])
-    for target in targets():
-        if target.name in result["skipped"]:
-            yield f"Skipped {target.name}. {result['skipped'][target.name]}"
+    by_name: dict[str, Any] = dict(result["results"])
+    for name in (target.name for target in targets()):
+        if name in result["skipped"]:
+            yield f"Skipped {name}. {result['skipped'][name]}"
         else:
-            places = {"path": paths[target.output_key], "command": result["bitstream_command"]}
-            yield from export.show(exports[target.name] | places)
+            yield from export.show(by_name[name])
     if check := result["results"].get("fpga_check"):
         yield (
             f"FINN's layers differ from the reference by at most {check['max_step']}, "

@@ -38,7 +38,9 @@ Augment = Annotated[float, Option(help="Strength of augmentation, from 0 to 2.")
 OutFolder = Annotated[Path, Option("--out", "-o", help="The folder for the results.")]
 Size = Annotated[str | None, Option(help="The input size: 640, or 640x384 with the width first.")]
 Seed = Annotated[int, Option(help="Seeds the first weights and the batches.")]
-Board = Annotated[str, Option(help="The FPGA board, such as U250, ZCU104 or KV260.")]
+Board = Annotated[
+    str, Option(help="The FPGA board, such as U250, ZCU104 or KV260, or a .toml file.")
+]
 Budget = Annotated[str, Option(help="The FPGA's on-chip memory budget.")]
 Dsp = Annotated[int | None, Option(help="The most DSPs to use; half the board's by default.")]
 Fps = Annotated[float | None, Option(help="The FPS wanted; the fastest that fits by default.")]

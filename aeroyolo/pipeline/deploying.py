@@ -8,6 +8,7 @@ from typing_extensions import NotRequired, TypedDict
 
 from aeroyolo.data.dataset import Dataset
 from aeroyolo.errors import UserError
+from aeroyolo.export.backend import ExportedFile
 from aeroyolo.fpga.folder import open_folder
 from aeroyolo.fpga.plan.limits import DoesNotFit, Limits
 from aeroyolo.fpga.vendor.bitstream import build_command
@@ -42,7 +43,7 @@ FPGA = "fpga"  # the target that `--board` and its limits are for
 class StepResults(Measurements):
     train: NotRequired[TrainingSummary]
     quantize: QuantisingSummary
-    qonnx: Exported
+    qonnx: ExportedFile
 
 
 class DeployResult(TypedDict):
@@ -136,6 +137,12 @@ class Deployment:
             results["train"] = {**results["train"], "scores": {"float": scores}}
         absent = [target.output_key for target in targets() if target.name in skipped]
         command = None if FPGA in skipped else build_command(open_folder(self.paths[FPGA]))
+        exports = cast(dict[str, Exported], results)
+        for target in (target for target in targets() if target.name not in skipped):
+            path = str(self.paths[target.output_key])  # the cache keeps no path
+            exports[target.name] = {**exports[target.name], "path": path}
+        if command:
+            results["fpga"]["command"] = command
         result = {
             "verdict": self.verdict(),
             **{key: None if key in absent else str(path) for key, path in self.paths.items()},

@@ -1,13 +1,19 @@
 """What the report is made from. Quick to import, unlike the page and its plots."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from typing_extensions import NotRequired, TypedDict
 
 from aeroyolo.bench.results import BenchResult
+from aeroyolo.export.backend import ExportedFile
 from aeroyolo.metrics.evaluation import Scores
 from aeroyolo.metrics.verdict import Verdict
-from aeroyolo.runtime.backends import Exported
+
+if TYPE_CHECKING:  # their libraries may not be installed
+    from aeroyolo.fpga.exporting import FpgaExport
+    from aeroyolo.fpga.layer_check import LayerCheck
+    from aeroyolo.jetson.export import ExportedEngine
 
 
 class Measurements(TypedDict):
@@ -20,10 +26,10 @@ class Measurements(TypedDict):
     score_onnx: Scores
     score_reference: NotRequired[Scores]
     bench: BenchResult
-    onnx: Exported
-    tensorrt: NotRequired[Exported]
-    fpga: NotRequired[Exported]
-    fpga_check: NotRequired[dict]
+    onnx: ExportedFile
+    tensorrt: NotRequired["ExportedEngine"]
+    fpga: NotRequired["FpgaExport"]
+    fpga_check: NotRequired["LayerCheck"]
 
 
 @dataclass(frozen=True)
