@@ -12,7 +12,7 @@ from aeroyolo import defaults
 Command = TypeVar("Command", bound=Callable[..., None])
 Group = dict[str, tuple[Any, Any]]  # by keyword, the option's type and its default
 
-DATASET = "The dataset's folder, its data.yaml or a COCO .json file."
+DATASET = "The dataset's folder, its data.yaml, a COCO .json or a CVAT .xml file."
 RUNNABLE = "A checkpoint, a YOLOv5 .pt, an .onnx or .engine file, an FPGA folder or visdrone-n."
 
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]

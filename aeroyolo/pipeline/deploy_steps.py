@@ -139,7 +139,7 @@ def timing_step(plan: Deployment) -> Step:
     def work() -> BenchResult:
         result = measure_models(
             models,
-            source=dataset.split("val")[0].path.parent,
+            source=[sample.path for sample in dataset.split("val")],
             bands=dataset.bands,
             size=plan.size,
             backend="onnxruntime",
@@ -149,7 +149,7 @@ def timing_step(plan: Deployment) -> Step:
             row["model"] = model.name  # the folder may be moved
         return result
 
-    inputs = [*models, *_fingerprints(plan), describe_machine()]
+    inputs = [*models, dataset.fingerprint("val"), describe_machine()]
     return Step("bench", "Time INT8 and float in ONNX Runtime", work, inputs, (), ["onnxruntime"])
 
 
@@ -166,11 +166,6 @@ def report_step(plan: Deployment) -> Step:
         return {}
 
     models = [paths[key] for key in ("float", "int8", "onnx")]
-    data = [plan.dataset.root.resolve().name, *_fingerprints(plan)]
+    data = [plan.dataset.root.resolve().name, *map(plan.dataset.fingerprint, ("train", "val"))]
     inputs = [cache.results, chosen.skipped, cache.failures, *models, *data]
     return Step("report", "Write the report", work, inputs, [paths["report"]])
-
-
-def _fingerprints(plan: Deployment) -> list[str]:
-    """Of both splits, whose images may share a folder."""
-    return [plan.dataset.fingerprint(split) for split in ("train", "val")]
