@@ -11,7 +11,6 @@ from aeroyolo import api, defaults
 from aeroyolo.data.formats import open_dataset
 from aeroyolo.jetson import tensors
 from aeroyolo.progress import track
-from aeroyolo.runtime.images import read_image
 
 CONFS = (defaults.CONF, 0.1, 0.001)
 
@@ -20,7 +19,7 @@ def main(model: str, data: str) -> None:
     counts = []
     with api.Detector(model, conf=min(CONFS)) as detector:
         for sample in track(open_dataset(data).split("val"), "Counting"):
-            outputs = detector.runner(detector.preprocess(read_image(sample.path))[0])
+            outputs = detector.runner(detector.preprocess(sample.read())[0])
             scores = detector.runner.candidates(outputs, min(CONFS), False).scores
             counts.append([(scores >= conf).sum() for conf in CONFS])
     kept = tensors.count_kept(detector.card)

@@ -5,8 +5,6 @@ from aeroyolo.files import PathLike
 from aeroyolo.ir.card import SizeLike
 from aeroyolo.runtime.backends import Readiness, diagnose
 
-__all__ = ["doctor", "info", "open_network"]
-
 
 def info(
     model: PathLike, *, classes: int | None = None, size: SizeLike | None = None

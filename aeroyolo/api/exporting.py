@@ -12,9 +12,9 @@ def export(
 ) -> Exported:
     """Write a checkpoint or an ONNX file as `onnx`, `qonnx`, `tensorrt` or `fpga`.
 
-    For `fpga`, `out` is a folder. `board`, `budget`, `dsp`, `fps`, `clock` and `on_chip` are as for
-    `plan`, and the bitstream is built where AMD's tools are installed, unless `bitstream` is false.
-    A network name gives the plan alone.
+    For `fpga`, `out` is a folder. `board` (a name or a .toml file), `budget`, `dsp`, `fps`, `clock`
+    and `on_chip` are as for `plan`. The bitstream is built where AMD's tools are installed, unless
+    `bitstream` is false. A network name gives the plan alone.
 
     For `tensorrt`, `precision` is `int8` for an INT8 model, and `fp16` (the default) or `fp32` for
     a float one. `batch` frames run at once. `builder` is `rtx` or `tensorrt`, where both are

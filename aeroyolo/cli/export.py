@@ -1,15 +1,17 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from aeroyolo import defaults
 from aeroyolo.cli import options, plan
-from aeroyolo.cli.shell import Result, run
+from aeroyolo.cli.shell import run
 
 if TYPE_CHECKING:
+    from aeroyolo.export.backend import ExportedFile
     from aeroyolo.jetson.export import ExportedEngine
+    from aeroyolo.runtime.backends import Exported
 
 
 @options.with_groups(options.FPGA_LIMITS)
@@ -40,14 +42,13 @@ def command(
     run("export", json, show, model, to, out, **chosen)
 
 
-def show(result: Result) -> Iterator[str]:
-    if result["kind"] in ("plan", "fpga"):
-        yield from plan.show(result)
-        yield f"{result['path']}: {_fpga_outcome(result)}"
-    elif result["kind"] == "tensorrt":
-        yield from _show_engine(cast("ExportedEngine", result))
-    else:
-        yield f"{result['path']}: {result['bytes'] / 1e6:.2f} MB"
+def show(result: "Exported") -> Iterable[str]:
+    own = SHOW_BY_KIND.get(result["kind"])
+    return own(result) if own else [result["path"]]
+
+
+def _show_file(result: "ExportedFile") -> Iterator[str]:
+    yield f"{result['path']}: {result['bytes'] / 1e6:.2f} MB"
 
 
 def _show_engine(result: "ExportedEngine") -> Iterator[str]:
@@ -67,15 +68,10 @@ def _show_engine(result: "ExportedEngine") -> Iterator[str]:
         )
 
 
-def _fpga_outcome(result: Result) -> str:
-    if result["kind"] == "plan":
-        return "the plan alone. The RTL needs an INT8 model: run `train` and `quantize --board`."
-    if result["bitstream"]:
-        routed = result["routed"]
-        return (
-            f"RTL, and {result['bitstream']}, which occupies {routed['memory_bytes']:,} bytes and "
-            f"meets {routed['clock_mhz']:g} MHz by Vivado's reports."
-        )
-    missing = " and ".join(result["missing_tools"])
-    why = f", as {missing} is not installed" if missing else ""
-    return f"RTL and build scripts, but no bitstream{why}. To build it, run: {result['command']}"
+SHOW_BY_KIND: dict[str, Callable[[Any], Iterable[str]]] = {
+    "onnx": _show_file,
+    "qonnx": _show_file,
+    "tensorrt": _show_engine,
+    "plan": plan.show_plan_export,
+    "fpga": plan.show_fpga_export,
+}

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from aeroyolo.export.limits import fpga_obstacle
 from aeroyolo.extras import require
 from aeroyolo.files import PathLike, require_replaceable, write_atomically
 from aeroyolo.ir.card import SizeLike
@@ -63,11 +64,10 @@ class Qonnx(OnnxFileTarget):
 
 class Reference(Runtime):
     def obstacle(self, graph: Graph) -> str | None:
-        from aeroyolo.export.limits import fpga_obstacle
-
         return fpga_obstacle(graph)
 
     def open_runner(self, path: Path, options: RunOptions) -> Runner:
-        from aeroyolo.export.reference_runner import open_runner
+        from aeroyolo.export.load import load_integer_graph
+        from aeroyolo.export.reference_runner import ReferenceRunner
 
-        return open_runner(path, options)
+        return ReferenceRunner(load_integer_graph(path, options.size))

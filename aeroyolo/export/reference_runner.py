@@ -1,13 +1,10 @@
 """The integer reference behind the Runner contract: the accuracy that an FPGA would have."""
 
-from pathlib import Path
-
 import numpy as np
 
-from aeroyolo.export.load import load_integer_graph
 from aeroyolo.export.reference import IntegerReference
 from aeroyolo.ir.integer_graph import IntegerGraph
-from aeroyolo.runtime.runner import Runner, RunOptions
+from aeroyolo.runtime.runner import Runner
 
 
 class ReferenceRunner(Runner):
@@ -19,7 +16,3 @@ class ReferenceRunner(Runner):
 
     def infer(self, frame: np.ndarray) -> list[np.ndarray]:
         return self.reference.heads(frame)
-
-
-def open_runner(path: Path, options: RunOptions) -> Runner:
-    return ReferenceRunner(load_integer_graph(path, options.size))

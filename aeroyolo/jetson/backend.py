@@ -56,9 +56,10 @@ class TensorRt(Target[EngineOptions], Runtime):
         return ["tensorrt-rtx-cu12-libs" if is_installed("tensorrt_rtx_libs") else "tensorrt"]
 
     def open_runner(self, path: Path, options: RunOptions) -> Runner:
-        from aeroyolo.jetson.runner import open_runner
+        from aeroyolo.jetson.loading import EngineFile
+        from aeroyolo.jetson.runner import EngineRunner
 
-        return open_runner(path, options)
+        return EngineRunner(EngineFile(path, options.size), options.conf)
 
     def diagnose(self) -> dict[str, Readiness]:
         return {

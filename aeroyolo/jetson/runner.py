@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from aeroyolo.jetson.loading import EngineFile, LoadedEngine
 from aeroyolo.jetson.slot import Slot
 from aeroyolo.runtime.decode import Detections
 from aeroyolo.runtime.prefetch import Prefetcher
-from aeroyolo.runtime.runner import DeviceFacts, Runner, RunOptions
+from aeroyolo.runtime.runner import DeviceFacts, Runner
 
 SLOTS = 2  # one computes while the other is read out and refilled
 
@@ -140,7 +139,3 @@ class EngineRunner(Runner):
         self._latest.rotate(-1)
         started.slot.start(frames, timed)
         return started
-
-
-def open_runner(path: Path, options: RunOptions) -> Runner:
-    return EngineRunner(EngineFile(path, options.size), options.conf)

@@ -40,7 +40,7 @@ def test_a_new_back_end_is_one_class_and_one_line(monkeypatch, tmp_path):
     monkeypatch.setitem(backends.BACKENDS, "npu", f"{__name__}:Npu")
     result = api.export("model.onnx", "NPU", tmp_path / "a.npu", cores=3)
     assert (result["kind"], result["bytes"]) == ("npu", 3)
-    assert list(show(result)) == [f"{tmp_path / 'a.npu'}: 0.00 MB"]
+    assert list(show(result)) == [str(tmp_path / "a.npu")]
     with api.Detector(tmp_path / "a.npu", conf=0) as detector:
         assert len(detector(np.zeros((32, 64, 3), np.uint8)))
     assert api.doctor()["npu"]["found"] == "NPU 1"
