@@ -5,6 +5,7 @@ where the usual loop compares each box with every box kept so far. That loop, Op
 quicker for a few boxes. ONNX Runtime has one too, but importing it can abort a Jetson's process.
 """
 
+import math
 from itertools import pairwise
 
 import cv2
@@ -14,11 +15,12 @@ from aeroyolo.runtime.decode import Detections
 
 FEW_BOXES = 128  # for which the sweep's NumPy calls cost more than all of OpenCV's comparisons
 MOST_PAIRS_PER_BOX = 200  # of the sweep. More means heaps, of which the loop keeps few boxes
-PAIRS_AT_ONCE = 4096  # so that their arrays stay in the cache, and take no new pages
-STRIP_REACHES = 3  # a strip's height, in the boxes' mean reach
+PAIRS_AT_ONCE = 16384  # so that their arrays stay in the cache
+LEAST_FOR_STRIPS = 600  # boxes
+STRIP_REACHES = 4  # a strip's height, in the boxes' mean reach
 SLACK = 0.999  # so that rounding hides no pair from the sweep
 LEAST_SIDE = 2e-8  # as OpenCV takes any two boxes without area for the same box
-CLASS_SPACING = 1e6  # pixels, far beyond any box of a frame
+LANE_SPACING = 1e6  # pixels between classes or strips: far beyond any box of a frame
 
 TwoArrays = tuple[np.ndarray, np.ndarray]
 
@@ -35,7 +37,7 @@ def suppress(candidates: Detections, iou: float, limit: int | None = None) -> De
         kept = best[_survivors(candidates.boxes.take(best, 0), candidates.labels[best], iou)]
         if limit is None or len(kept) >= limit or len(best) == len(candidates):
             return _rows(candidates, kept[:limit])
-        considered = 2 * len(best)
+        considered *= 2
 
 
 def suppress_each_class(candidates: Detections, iou: float, limit: int | None) -> Detections:
@@ -56,18 +58,18 @@ def _classes(labels: np.ndarray) -> list[np.ndarray]:
 
 
 def _best_first(scores: np.ndarray, count: int) -> np.ndarray:
-    """The places of the `count` best, and of any that tie with the last. Ties keep their order."""
+    """The places of the `count` best. Ties keep their order."""
     if count >= len(scores):
         return (-scores).argsort(kind="stable")
     best = (scores >= np.partition(scores, -count)[-count]).nonzero()[0]
-    return best[(-scores[best]).argsort(kind="stable")]
+    return best[(-scores[best]).argsort(kind="stable")[:count]]
 
 
 def _survivors(boxes: np.ndarray, labels: np.ndarray, iou: float) -> np.ndarray:
     """Of boxes that are ranked best first, the places of those that stay, in order."""
     if len(boxes) <= FEW_BOXES:
         return _loop(boxes, labels, iou)
-    if np.isfinite(boxes).all() and (pairs := _overlaps(boxes, labels, iou)):
+    if pairs := _overlaps(boxes, labels, iou):
         return _unbeaten(len(boxes), *pairs)
     kept = [own[_loop(boxes.take(own, 0), labels[own], iou)] for own in _classes(labels)]
     return np.sort(np.concatenate(kept))
@@ -79,29 +81,34 @@ def _loop(boxes: np.ndarray, labels: np.ndarray, iou: float) -> np.ndarray:
     rectangles = boxes.astype(np.float64)
     rectangles[:, 2:] -= rectangles[:, :2]
     np.maximum(rectangles[:, 2:], LEAST_SIDE, out=rectangles[:, 2:])
-    rectangles[:, 0] += labels * CLASS_SPACING
+    rectangles[:, 0] += labels * LANE_SPACING
     ranks = np.arange(len(boxes), 0, -1, dtype=np.float32)  # unlike scores, they never tie
     return np.asarray(cv2.dnn.NMSBoxes(rectangles, ranks, 0, iou))  # type: ignore[arg-type]
 
 
 def _overlaps(boxes: np.ndarray, labels: np.ndarray, iou: float) -> TwoArrays | None:
-    """The better and the worse box of each pair that overlaps by over `iou`; None for heaps."""
+    """The better and the worse box of each pair that overlaps by over `iou`.
+
+    None leaves them to the loop: they lie in heaps, or an FP16 network has overflowed.
+    """
     planes = np.ascontiguousarray(boxes.T, np.float32)  # NumPy is slow along a short last axis
     sides = planes[2:] - planes[:2]
-    box, neighbours = _sweep(planes[:2], sides * np.float32(1 - SLACK * iou), labels)
+    areas = sides[0] * sides[1]
+    if not math.isfinite(areas.sum()):
+        return None
+    box, neighbours = _sweep(planes[:2], sides * (1 - SLACK * iou), labels)
     total = neighbours.cumsum()
     if total[-1] > MOST_PAIRS_PER_BOX * len(boxes):
         return None
-    # With the top left corner negated, one minimum gives all four edges of an intersection.
-    edges = boxes.take(box, 0) * np.array([-1, -1, 1, 1], np.float32)
-    areas, ones, others = (sides[0] * sides[1])[box], [], []
-    cuts = total.searchsorted(np.arange(PAIRS_AT_ONCE, total[-1], PAIRS_AT_ONCE))
+    boxes, areas, ones, others = boxes.take(box, 0), areas[box], [], []
+    cuts = map(total.searchsorted, range(PAIRS_AT_ONCE, total[-1], PAIRS_AT_ONCE))
     for start, end in pairwise([0, *cuts, len(box)]):
         one, other = _ranges(np.arange(start + 1, end + 1), neighbours[start:end])
         one += start
-        shared = np.minimum(edges.take(one, 0), edges.take(other, 0)).T
-        area = np.maximum(shared[0] + shared[2], 0) * (shared[1] + shared[3])
-        hits = (area > np.float32(iou) * (areas[one] + areas[other] - area)).nonzero()[0]
+        pair = boxes.take(one, 0), boxes.take(other, 0)
+        inner, outer = np.maximum(*pair).T, np.minimum(*pair).T
+        shared = np.maximum(outer[2] - inner[0], 0) * (outer[3] - inner[1])
+        hits = (shared > iou * (areas[one] + areas[other] - shared)).nonzero()[0]
         ones.append(one[hits])
         others.append(other[hits])
     one, other = box[np.concatenate(ones)], box[np.concatenate(others)]
@@ -112,20 +119,21 @@ def _sweep(corners: np.ndarray, reach: np.ndarray, labels: np.ndarray) -> TwoArr
     """A sequence of the boxes, and how many of the entries after each may overlap it.
 
     Two boxes overlap enough only if, along both axes, one's corner is within the other's reach.
-    So each class is cut into horizontal strips, which are laid end to end on one line, and a box
-    stands in each strip that it reaches.
+    The classes lie end to end on one line, and so do the horizontal strips of a crowded class.
     """
-    starts = corners - corners.min(axis=1, keepdims=True)
-    ends = starts + reach
-    width, height = ends.max(axis=1).tolist()
-    strip = STRIP_REACHES * float(reach[1].sum()) / len(labels) + 1
-    first, last = (starts[1] / strip).astype(np.intp), (ends[1] / strip).astype(np.intp)
-    box, row = _ranges(first, last - first + 1)
-    origin = (labels[box] * (height // strip + 2) + row) * (width + 1)
-    left = origin + starts[0][box]
-    order = left.argsort()
-    beyond = left[order].searchsorted((origin + ends[0][box])[order], "right")
-    return box[order], beyond - np.arange(1, len(box) + 1)
+    if len(labels) < LEAST_FOR_STRIPS:
+        left = labels * LANE_SPACING + corners[0]
+        box = order = left.argsort()
+    else:
+        height = STRIP_REACHES * float(reach[1].sum()) / len(labels) + 1
+        top = corners[1] - corners[1].min()
+        first, last = (top / height).astype(np.intp), ((top + reach[1]) / height).astype(np.intp)
+        box, strip = _ranges(first, last - first + 1)  # a box stands in each strip that it reaches
+        left = (labels[box] * (last.max() + 1) + strip) * LANE_SPACING + corners[0][box]
+        order = left.argsort()
+        box = box[order]
+    left = left[order]
+    return box, left.searchsorted(left + reach[0][box], "right") - np.arange(1, len(box) + 1)
 
 
 def _ranges(starts: np.ndarray, lengths: np.ndarray) -> TwoArrays:

@@ -10,7 +10,8 @@ from aeroyolo.runtime.decode import Detections
 INPUTS = {"boxes": np.float32, "ranks": np.float32, "most": np.int64, "iou": np.float32}
 ROUTES = {
     "default": {},
-    "sweep": {"FEW_BOXES": 0, "MOST_PAIRS_PER_BOX": 10**6, "PAIRS_AT_ONCE": 500},
+    "sweep": {"FEW_BOXES": 0, "MOST_PAIRS_PER_BOX": 10**6, "LEAST_FOR_STRIPS": 10**6},
+    "sweep in strips": {"FEW_BOXES": 0, "MOST_PAIRS_PER_BOX": 10**6, "LEAST_FOR_STRIPS": 0},
     "loop": {"FEW_BOXES": 10**6},
     "loop by class": {"FEW_BOXES": 0, "MOST_PAIRS_PER_BOX": -1},
 }
