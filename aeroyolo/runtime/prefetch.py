@@ -112,6 +112,3 @@ def until_failure(items: Iterable[Item], failures: list[Exception]) -> Generator
         yield from items
     except Exception as error:
         failures.append(error)
-
-
-ahead, map_ahead = prefetch, parallel_map  # until the runners use the new names

@@ -180,6 +180,12 @@ def test_a_malformed_address_is_refused_without_its_password(typed):
         assert PASSWORD not in "".join(traceback.format_exception(refusal.value))
 
 
+@pytest.mark.parametrize("before", ["extra", "--frames"])
+def test_a_usage_error_shows_no_password(before):
+    done = CliRunner().invoke(app, ["predict", "any", before, f"rtsp://me:{PASSWORD}@cam/a"])
+    assert done.exit_code == 2 and PASSWORD not in done.output
+
+
 @pytest.mark.parametrize("scheme", ["rtsp", "http"])
 def test_a_stream_that_drops_is_not_complete(scheme, monkeypatch, tmp_path):
     use_painted(monkeypatch)
