@@ -20,6 +20,14 @@ def command(
     to: Annotated[str, Option(help="onnx, qonnx, tensorrt or fpga.")],
     out: Annotated[Path, Option("--out", "-o", help="The file to write; for fpga, a folder.")],
     size: options.Size = None,
+    real_concat: Annotated[
+        bool,
+        Option(
+            "--real-concat",
+            help="ONNX with Q/DQ on both sides of each concat, for trtexec and DeepStream. "
+            "OpenVINO misreads it.",
+        ),
+    ] = False,
     precision: Annotated[
         str | None, Option(help="Of an engine from a float model: fp16 (the default) or fp32.")
     ] = None,
@@ -38,8 +46,8 @@ def command(
     """Write a model as ONNX, QONNX, a TensorRT engine or an FPGA accelerator."""
     fpga = {"board": board, "bitstream": bitstream, **limits}
     engine = {"precision": precision, "batch": batch, "builder": builder}
-    chosen = {"size": size, "timing_cache": timing_cache, **engine, **fpga}
-    run("export", json, show, model, to, out, **chosen)
+    chosen = {"size": size, "real_concat": real_concat, "timing_cache": timing_cache}
+    run("export", json, show, model, to, out, **chosen, **engine, **fpga)
 
 
 def show(result: "Exported") -> Iterable[str]:

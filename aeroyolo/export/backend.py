@@ -1,6 +1,7 @@
 """The back ends that need no hardware: ONNX and QONNX files, and the integer reference."""
 
 from abc import abstractmethod
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,53 +10,57 @@ from aeroyolo.extras import require
 from aeroyolo.files import PathLike, require_replaceable, write_atomically
 from aeroyolo.ir.card import SizeLike
 from aeroyolo.ir.graph import Graph
-from aeroyolo.runtime.backends import Exported, NoOptions, Runtime, Target
+from aeroyolo.runtime.backends import Exported, NoOptions, Options, Runtime, Target
 from aeroyolo.runtime.runner import Runner, RunOptions
 from aeroyolo.runtime.starters import locate
 
 if TYPE_CHECKING:
-    import onnx
+    from onnx import ModelProto
 
 
 class ExportedFile(Exported):
     bytes: int
 
 
-class OnnxFileTarget(Target[NoOptions]):
-    options = NoOptions
+@dataclass(frozen=True)
+class OnnxOptions:
+    real_concat: bool = False
 
+
+class OnnxFileTarget(Target[Options]):
     @abstractmethod
-    def build(self, model: PathLike, size: SizeLike | None) -> "onnx.ModelProto": ...
+    def build(self, model: PathLike, size: SizeLike | None, options: Options) -> "ModelProto": ...
 
     def export(
-        self, model: PathLike, out: Path, size: SizeLike | None, options: NoOptions
+        self, model: PathLike, out: Path, size: SizeLike | None, options: Options
     ) -> ExportedFile:
         from aeroyolo.export.onnx_opening import FILE_START
 
         require_replaceable(out, "an ONNX file from aeroyolo", FILE_START)
-        write_atomically(out, self.build(locate(model), size).SerializeToString())
+        write_atomically(out, self.build(locate(model), size, options).SerializeToString())
         return ExportedFile(kind=self.name, path=str(out), bytes=out.stat().st_size)
 
 
-class Onnx(OnnxFileTarget):
-    writes, extra = (".onnx",), "train"
+class Onnx(OnnxFileTarget[OnnxOptions]):
+    options, writes, extra = OnnxOptions, (".onnx",), "train"
     title = "Lower to the integer graph and write ONNX"
     output_key, output_name = "onnx", "model.onnx"
 
-    def build(self, model: PathLike, size: SizeLike | None) -> "onnx.ModelProto":
+    def build(self, model: PathLike, size: SizeLike | None, options: OnnxOptions) -> "ModelProto":
         from aeroyolo.export.load import load_portable_onnx
-        from aeroyolo.export.onnx_files import Int8FileBuilder, simplified
+        from aeroyolo.export.onnx_files import Int8FileBuilder, QdqBuilder, simplified
 
         require(self.extra)
-        return simplified(load_portable_onnx(model, size, Int8FileBuilder)[0])
+        builder = QdqBuilder if options.real_concat else Int8FileBuilder
+        return simplified(load_portable_onnx(model, size, builder)[0])
 
 
-class Qonnx(OnnxFileTarget):
-    writes = (".onnx", ".qonnx")
+class Qonnx(OnnxFileTarget[NoOptions]):
+    options, writes = NoOptions, (".onnx", ".qonnx")
     title = "Write QONNX"
     output_key, output_name = "qonnx", "model.qonnx.onnx"
 
-    def build(self, model: PathLike, size: SizeLike | None) -> "onnx.ModelProto":
+    def build(self, model: PathLike, size: SizeLike | None, options: NoOptions) -> "ModelProto":
         from aeroyolo.export.load import load_integer_graph
         from aeroyolo.export.onnx_files import QonnxBuilder
 

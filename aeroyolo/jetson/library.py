@@ -18,6 +18,7 @@ CLASSIC: Builder = "tensorrt"
 TITLES = {RTX: "TensorRT for RTX", CLASSIC: "TensorRT"}
 MODULES = {RTX: RTX_MODULES, CLASSIC: TENSORRT_MODULES}  # the bindings come last
 OLDEST_CLASSIC = (8, 6)
+STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Message(NamedTuple):
@@ -40,7 +41,7 @@ class Interrupts:
             return
         with ExitStack() as at_end:
             at_end.callback(self._deliver)
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in STOPS:
                 if callable(handler := signal.getsignal(number)):
                     at_end.callback(signal.signal, number, handler)
                     signal.signal(number, lambda caught, _: self._held.append(caught))

@@ -101,7 +101,7 @@ def _overlaps(boxes: np.ndarray, labels: np.ndarray, iou: float) -> TwoArrays | 
     if total[-1] > MOST_PAIRS_PER_BOX * len(boxes):
         return None
     boxes, areas, ones, others = boxes.take(box, 0), areas[box], [], []
-    cuts = map(total.searchsorted, range(PAIRS_AT_ONCE, total[-1], PAIRS_AT_ONCE))
+    cuts = [int(total.searchsorted(n)) for n in range(PAIRS_AT_ONCE, total[-1], PAIRS_AT_ONCE)]
     for start, end in pairwise([0, *cuts, len(box)]):
         one, other = _ranges(np.arange(start + 1, end + 1), neighbours[start:end])
         one += start

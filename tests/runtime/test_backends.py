@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import onnx
 import pytest
 
 from aeroyolo import api
@@ -81,3 +82,13 @@ def test_a_wrong_target_or_option_is_named(to, options, message, tmp_path):
 def test_a_target_that_runs_nothing_is_no_back_end_for_a_model(tmp_path):
     with pytest.raises(UserError, match=r"Unknown back end 'qonnx'.*onnxruntime, torch"):
         api.Detector(write_tiny_onnx(tmp_path), backend="qonnx")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("real_concat", [False, True])
+def test_a_concat_joins_real_values_only_on_request(real_concat, tmp_path):
+    api.export(write_tiny_onnx(tmp_path), "onnx", tmp_path / "a.onnx", real_concat=real_concat)
+    nodes = onnx.load(tmp_path / "a.onnx").graph.node
+    makers = {node.output[0]: node.op_type for node in nodes}
+    joined = {makers[x] for node in nodes if node.op_type == "Concat" for x in node.input}
+    assert joined == {"DequantizeLinear" if real_concat else "QuantizeLinear"}
