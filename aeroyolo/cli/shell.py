@@ -12,8 +12,7 @@ from aeroyolo.cli.interrupts import interruptible
 from aeroyolo.errors import UserError
 from aeroyolo.launch import rank
 
-Result = dict[str, Any]
-Shown = TypeVar("Shown")
+Result = TypeVar("Result")
 INTERRUPTED = 130
 NO_MEMORY = re.compile("allocate memory|out of memory|Insufficient memory|bad_alloc")
 
@@ -21,16 +20,16 @@ NO_MEMORY = re.compile("allocate memory|out of memory|Insufficient memory|bad_al
 def run(
     function: str,
     as_json: bool,
-    show: Callable[[Shown], Iterable[str]],
+    show: Callable[[Result], Iterable[str]],
     /,
     *args: Any,
     **kwargs: Any,
-) -> Shown:
+) -> Result:
     """Call a function of `aeroyolo.api`, imported only now so that `--help` stays quick."""
     try:
         # Whatever a library prints must not spoil the JSON.
         with interruptible(), redirect_stdout(sys.stderr):
-            result: Shown = getattr(import_module("aeroyolo.api"), function)(*args, **kwargs)
+            result: Result = getattr(import_module("aeroyolo.api"), function)(*args, **kwargs)
     except Exception as error:  # each library has its own class for a lack of memory
         if (message := _message(error)) is None:
             raise

@@ -1,9 +1,6 @@
 """The pages' templates, which escape all that they are given."""
 
-import re
-
 import jinja2
-from markupsafe import Markup, escape
 
 from aeroyolo.report.canvas import COLOURS
 
@@ -21,7 +18,6 @@ def templates() -> jinja2.Environment:
     environment.filters.update(
         score=lambda value: "n/a" if value is None else f"{value:.{SCORE_DIGITS}f}",
         signed=_signed,
-        prose=_prose,
         count="{:,}".format,
         megabytes=lambda count: f"{count / 1e6:,.2f} MB",
         tenths="{:,.1f}".format,
@@ -43,11 +39,6 @@ def change(before: float | None, after: float | None) -> float | None:
     if before is None or after is None:
         return None
     return round(round(after, SCORE_DIGITS) - round(before, SCORE_DIGITS), SCORE_DIGITS)
-
-
-def _prose(message: str) -> Markup:
-    """A message for the terminal, with its commands and options set as code."""
-    return Markup(re.sub(r"`(.+?)`|(--[a-z-]+)", r"<code>\1\2</code>", escape(message)))
 
 
 def _signed(value: float | None) -> str:

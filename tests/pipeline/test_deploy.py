@@ -53,6 +53,7 @@ def test_the_report_holds_the_figures_and_its_own_pictures(deployed):
     for name in ("float", "onnx"):
         assert f"{results[f'score_{name}']['ap50']:.4f}" in page
     assert f"{results['fpga']['cycles_per_frame']:,}" in page
+    assert "requantising into none of them, so this may be no faster than FP16" in page
     assert page.count('src="data:image/jpeg') == 8
     assert page.count("src=") == page.count('src="data:')
 

@@ -66,6 +66,7 @@ def test_a_model_that_has_not_learned_or_lost_much_in_int8_is_called_that(answer
     good, poor = {"ap50": 0.5, "ap": 0.3}, {"ap50": 0.022, "ap": 0.006}
     accuracy = answers(score_float=poor, score_onnx=poor)[0]
     assert accuracy.startswith("How accurate is it? It has not learned") and "--weights" in accuracy
+    assert "Next: Check the labels with aeroyolo data." in accuracy
     accuracy = answers(score_float=good, score_onnx={"ap50": 0.48, "ap": 0.26})[0]
     assert "INT8 lost too much INT8 lost 13% of the model's AP" in accuracy and "QAT" in accuracy
 
