@@ -119,6 +119,7 @@ class _StoredDesign(_Open):
     budget_bytes: PositiveInt
     cycles_per_frame: PositiveInt
     latency_cycles: PositiveInt
+    dsp: _Count
     plan: list[_Row]
     outputs: list[_Output]
     kernel: Kernel

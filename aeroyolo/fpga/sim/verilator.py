@@ -29,7 +29,7 @@ OPTIMISED = ("OPT_FAST=-O2", "OPT_GLOBAL=-O2")
 QUICK = ("OPT_FAST=-Og", "OPT_GLOBAL=-O0")
 ONE_FILE = "VM_PARALLEL_BUILDS=0"  # for so little C++ that its headers would take most of the time
 SHORT_LATENCY_CYCLES = 1_000_000
-FEW_PARTS = 150
+FEW_DSPS = 300
 # With this, each DSP watches in every cycle for a weight of -128, which lowering never makes.
 WEIGHT_WATCH = "if(NARROW_WEIGHTS) begin : genNarrowCheck"
 SHOWN_CHARACTERS = 2000
@@ -72,7 +72,7 @@ def _make_settings(folder: Folder) -> tuple[str, ...]:
     """A short simulation would not win back the time that optimising takes."""
     if folder.design["latency_cycles"] > SHORT_LATENCY_CYCLES:
         return OPTIMISED
-    return (*QUICK, ONE_FILE) if len(folder.probes.parts) <= FEW_PARTS else QUICK
+    return (*QUICK, ONE_FILE) if folder.design["dsp"] <= FEW_DSPS else QUICK
 
 
 def compile_bench(sources: Mapping[str, str], program: Path, settings: Sequence[str]) -> None:
