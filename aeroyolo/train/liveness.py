@@ -1,6 +1,11 @@
-"""How many of each layer's channels are dead: constant, whatever the image."""
+"""Dead channels, which are constant whatever the image: preventing them, and counting them.
 
-from collections.abc import Iterable, Sequence
+Early on a deep layer passes on little but noise, and the quickest way to lower the loss is to close
+its ReLUs, by shrinking its batch norm's gains and lowering its shifts. A closed ReLU gets no
+gradient, so it stays closed when the layer would have had something to say.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import torch
@@ -9,7 +14,31 @@ from torch import Tensor
 from aeroyolo.ir.graph import Layer
 from aeroyolo.ir.integer_graph import ACTIVATION_MAX
 from aeroyolo.model.checkpoint import Checkpoint
-from aeroyolo.model.network import best_device, folded_network, to_input
+from aeroyolo.model.network import Network, best_device, folded_network, to_input
+
+LEAST_GAIN = 0.25
+LOWEST_SHIFT = 1.5  # in gains below zero, where a ReLU still passes about 7% of its inputs
+
+
+def keeping_alive(network: Network) -> Callable[[], None]:
+    """What to do after each step. Weights from elsewhere may stay as far out as they are."""
+    norms = [x for x in network.modules() if isinstance(x, torch.nn.BatchNorm2d) and x.training]
+    if not norms:
+        return lambda: None
+    gains, shifts = [norm.weight for norm in norms], [norm.bias for norm in norms]
+    first_gain, first_shift = torch.cat(gains).detach(), torch.cat(shifts).detach()
+    sign = torch.where(first_gain < 0, -1.0, 1.0)
+    least = first_gain.abs().clamp(1e-6, LEAST_GAIN)
+    lowest = (first_shift / first_gain.abs().clamp(min=least)).clamp(max=-LOWEST_SHIFT)
+    widths = [len(gain) for gain in gains]
+
+    def constrain() -> None:
+        size = torch.maximum(sign * torch.cat(gains), least)
+        shift = torch.maximum(torch.cat(shifts), lowest * size)
+        values = [*(sign * size).split(widths), *shift.split(widths)]
+        torch._foreach_copy_([*gains, *shifts], values)
+
+    return constrain
 
 
 @torch.no_grad()

@@ -1,11 +1,10 @@
 """The default recipe, tuned for the accuracy reached in a given time."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from aeroyolo.data.dataset import Sample
@@ -15,6 +14,7 @@ from aeroyolo.model.start import Start
 from aeroyolo.train.anchors import fit_anchors as fit_anchors
 from aeroyolo.train.crops import CropSampler, batch_pixels
 from aeroyolo.train.iou import alpha_ciou
+from aeroyolo.train.liveness import keeping_alive
 from aeroyolo.train.matching import Matching
 from aeroyolo.train.muon import Muon
 from aeroyolo.train.run import Run
@@ -30,7 +30,6 @@ POLISHING_PIXELS = 16 * 320**2  # in a batch
 NORM_RATE, HEAD_RATE = 0.024, 0.004
 WEIGHT_DECAY = 0.05
 DEEP_STRIDE, DEEP_SHARE = 32, 1.0
-LEAST_GAIN, LOWEST_SHIFT = 0.0, 1e9
 ALPHA_RISE = (0.5, 0.85)  # from and to these shares of the run
 GAINS = {"box": 0.3, "objectness": 0.3, "class": 0.06}  # for each positive
 OFFSET_GAIN = 0.5
@@ -72,24 +71,7 @@ def method(network: Network, start: Start, samples: Sequence[Sample], run: Run) 
     options: dict[str, Any] = {"wide": finished, "pixels": pixels, "augment": run.tuning.augment}
     sampler = CropSampler(samples, start.card, run.seed, run.cache_gb, **options)
     schedule = _cautious if cautious else rise_and_fall
-    return Method(sampler, optimisers, schedule, constrain=_keeping_alive(network, start))
-
-
-def _keeping_alive(network: Network, start: Start) -> Callable[[], None]:
-    norms: list[Any] = [
-        network.convs[layer.name].norm
-        for layer in network.graph.convolutions
-        if layer.norm and layer.name not in start.twins
-    ]
-    gains, shifts = [norm.weight for norm in norms], [norm.bias for norm in norms]
-    least, lowest = LEAST_GAIN, LOWEST_SHIFT
-
-    def constrain() -> None:
-        if norms and least:
-            torch._foreach_clamp_min_(gains, least)
-            torch._foreach_maximum_(shifts, torch._foreach_mul(gains, -lowest))
-
-    return constrain
+    return Method(sampler, optimisers, schedule, constrain=keeping_alive(network))
 
 
 def _cautious(position: Position) -> float:
