@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,14 +32,21 @@ class ActivationNode(NamedTuple):
 
     operator: str
     suffix: str  # of its name
-    attributes: Attributes = MappingProxyType({})
     gated: bool = False
+    slope_attribute: str | None = None
+
+    def attributes(self, layer: Layer) -> Attributes:
+        """As ONNX stores them, in float32."""
+        key = self.slope_attribute
+        return {key: float(np.float32(layer.slope))} if key else {}
 
 
 ACTIVATION_NODES: dict[Activation, tuple[ActivationNode, ...]] = {
     "none": (),
     "relu": (ActivationNode("Relu", "relu"),),
     "silu": (ActivationNode("Sigmoid", "gate"), ActivationNode("Mul", "silu", gated=True)),
+    "leaky_relu": (ActivationNode("LeakyRelu", "leaky", slope_attribute="alpha"),),
+    "hardswish": (ActivationNode("HardSwish", "hardswish"),),
 }
 
 
@@ -106,9 +112,9 @@ class LayerBuilder(GraphBuilder, ABC):
     def activated(self, layer: Layer, tensor: str) -> str:
         """The layer's activation, on real values."""
         output = tensor
-        for operator, suffix, attributes, gated in ACTIVATION_NODES[layer.activation]:
-            inputs = [tensor, output] if gated else [output]
-            output = self.node(operator, f"{layer.name}.{suffix}", inputs, **attributes)
+        for step in ACTIVATION_NODES[layer.activation]:
+            name, inputs = f"{layer.name}.{step.suffix}", [tensor] * step.gated + [output]
+            output = self.node(step.operator, name, inputs, **step.attributes(layer))
         return output
 
     def spread(self, source: Layer, tensor: str, concat: Layer) -> str:

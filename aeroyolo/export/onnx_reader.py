@@ -46,6 +46,7 @@ DEFAULTS: dict[str, Attributes] = {
         "extrapolation_value": 0.0,
         "keep_aspect_ratio_policy": "stretch",
     },
+    "LeakyRelu": {"alpha": float(np.float32(0.01))},
     "QuantizeLinear": {"axis": 1, "block_size": 0, "output_dtype": 0, "saturate": 1},
     "DequantizeLinear": {"axis": 1, "block_size": 0, "output_dtype": 0},
 }
@@ -60,6 +61,7 @@ class _Tensor(NamedTuple):
     layer: str
     stage: Stage
     activation: tuple[ActivationNode, ...] = ()  # the nodes that it has passed while unrounded
+    slope: float = Layer.slope
     spread: bool = False  # one cell, repeated for a concat
 
 
@@ -167,7 +169,11 @@ class _Reader:
             gate = [_Tensor(tensor.layer, "unrounded")] * step.gated
             others = [self.tensors.get(name) for name in node.input[:-1]]
             if step.operator == node.op_type and others == gate:
-                _require_attributes(node, step.attributes)
+                if step.slope_attribute:  # as the decimal that was written
+                    slope = str(np.float32(_attributes(node)[step.slope_attribute]))
+                    tensor = tensor._replace(slope=float(slope))
+                layer = replace(self.layers[tensor.layer], slope=tensor.slope)
+                _require_attributes(node, step.attributes(layer))
                 self.tensors[node.output[0]] = tensor._replace(activation=(*done, step))
                 return
         raise _fault(node, "is no part of an activation that aeroyolo has")
@@ -179,9 +185,10 @@ class _Reader:
             last = tensor.activation[-1].operator
             raise ValueError(f"{tensor.layer} has the activation {last}")
         layer = self.layers[tensor.layer]
-        if layer.name in self.scales and layer.activation != known[0]:
+        activated = replace(layer, activation=known[0], slope=tensor.slope)
+        if layer.name in self.scales and layer != activated:
             raise ValueError(f"{layer.name} is read both before and after its activation")
-        self.layers[layer.name] = replace(layer, activation=known[0])
+        self.layers[layer.name] = activated
         self._keep_scale(node, layer.name)
         self.tensors[node.output[0]] = _Tensor(layer.name, "quantised")
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, TypeVar
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from aeroyolo.ir.card import Size
 from aeroyolo.ir.ops import ACTIVATIONS, OPS, Activation, ActivationRule, Form, Op, OpRule
 
 Value = TypeVar("Value")
 WEIGHT_BITS = range(4, 9)
+USUAL_SLOPE = 0.1
 NORM_PARTS = ("norm.weight", "norm.bias", "norm.running_mean", "norm.running_var")
 
 
@@ -34,6 +35,12 @@ class Layer:
     gain: float = 1.0  # a fixed factor after batch norm, folded into the weights with it
     depthwise: bool = False
     norm: bool = True  # whether a float convolution has batch norm; if not, it has a bias
+    slope: float = USUAL_SLOPE  # of a LeakyReLU, below zero
+
+    @model_serializer(mode="wrap")
+    def _as_stored(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Without a usual slope, so that the hashes of graphs from before slopes still hold."""
+        return {k: v for k, v in serialise(self).items() if (k, v) != ("slope", USUAL_SLOPE)}
 
     @property
     def rule(self) -> OpRule:

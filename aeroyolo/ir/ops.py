@@ -8,24 +8,32 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 Op = Literal["input", "conv", "head", "add", "concat", "pool", "upsample", "mean"]
-Activation = Literal["none", "relu", "silu"]
+Activation = Literal["none", "relu", "silu", "leaky_relu", "hardswish"]
 IMAGE_CHANNELS = 3
 
 
 @dataclass(frozen=True)
 class ActivationRule:
     title: str  # in messages, and the name of its module in PyTorch
+    function: Callable[[np.ndarray, float], np.ndarray]  # of real values and the layer's slope
     never_negative: bool = False
     # Whether it only limits its input, so that requantising applies it at no cost.
-    # Any other is computed on real values, before they are rounded.
+    # Any other is computed on real values, before they are rounded; on an FPGA, by a table.
     is_clamp: bool = False
+    has_slope: bool = False
 
 
 ACTIVATIONS: dict[Activation, ActivationRule] = {
-    "none": ActivationRule("Identity", is_clamp=True),
-    "relu": ActivationRule("ReLU", never_negative=True, is_clamp=True),
-    "silu": ActivationRule("SiLU"),
+    "none": ActivationRule("Identity", lambda x, _: x, is_clamp=True),
+    "relu": ActivationRule("ReLU", lambda x, _: x.clip(min=0), never_negative=True, is_clamp=True),
+    "silu": ActivationRule("SiLU", lambda x, _: x * (1 + np.tanh(x / 2)) / 2),
+    "leaky_relu": ActivationRule(
+        "LeakyReLU", lambda x, slope: np.maximum(x, slope * x), has_slope=True
+    ),
+    "hardswish": ActivationRule("Hardswish", lambda x, _: x * (x + 3).clip(0, 6) / 6),
 }
 
 

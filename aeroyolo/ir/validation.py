@@ -47,6 +47,8 @@ def check_graph(graph: Graph, card: ModelCard) -> None:
             raise ValueError(f"the stride of {layer.name} does not divide {card.size_multiple}")
         if not 0 < layer.gain < np.inf:
             raise ValueError(f"{layer.name} has a gain of {layer.gain}")
+        if not 0 <= layer.slope <= 1:
+            raise ValueError(f"{layer.name} has a slope of {layer.slope}, outside 0 to 1")
         earlier[layer.name] = layer
     check_heads([(head.output_stride, head.channels) for head in graph.heads], card)
 

@@ -15,10 +15,12 @@ from aeroyolo.launch import local_rank
 from aeroyolo.model.checkpoint import NORM_EPSILON, Checkpoint
 
 NORM_MOMENTUM = 0.03
-ACTIVATE: dict[Activation, Callable[[Tensor], Tensor]] = {
-    "none": lambda x: x,
-    "relu": torch.relu_,
-    "silu": functional.silu,
+ACTIVATE: dict[Activation, Callable[[Tensor, float], Tensor]] = {  # the float is the slope
+    "none": lambda x, _: x,
+    "relu": lambda x, _: x.relu_(),
+    "silu": lambda x, _: functional.silu(x),
+    "leaky_relu": functional.leaky_relu,
+    "hardswish": lambda x, _: functional.hardswish(x),
 }
 
 
@@ -103,7 +105,7 @@ class Network(nn.Module):
 
 
 def activate(layer: Layer, x: Tensor) -> Tensor:
-    return ACTIVATE[layer.activation](x)
+    return ACTIVATE[layer.activation](x, layer.slope)
 
 
 def _spread(x: Tensor, like: Tensor) -> Tensor:

@@ -156,6 +156,8 @@ class _Importer:
             parts |= self._norm(norm[0], bias=parts.pop("bias"))
         window = {"stride": stride, "padding": padding, "dilation": dilation}
         kind = {"activation": ACTIVATION_MODULES[activation.kind], "depthwise": depthwise}
+        if activation.kind == "LeakyReLU":
+            kind["slope"] = float(activation["negative_slope"])
         layer = scope.conv(name, x, channels, kernel, norm=has_norm, **window, **kind)
         self._store(layer, x, parts)
         return layer

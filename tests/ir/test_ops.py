@@ -101,7 +101,8 @@ def test_an_activation_is_the_same_in_pytorch_in_the_file_and_on_the_cpu(activat
         return x @ (conv.weight[:, :, 0, 0].T * conv.weight_scale) + conv.bias
 
     sums = torch.tensor(convolved("conv", (frame >> 1) * ints.scales["image"]))
-    scale, activated = ints.scales["conv"], ACTIVATE[activation](sums).numpy()
+    scale, activated = ints.scales["conv"], ACTIVATE[activation](sums.clone(), 0.1).numpy()
+    assert np.allclose(ACTIVATIONS[activation].function(sums.numpy(), 0.1), activated, atol=1e-6)
     assert (activated.min() >= 0) == ACTIVATIONS[activation].never_negative
     expected = convolved("head1", np.rint(activated / scale).clip(-128, 127) * scale)
     feed = {"images": np.float32(frame.transpose(2, 0, 1)[None] / 255)}

@@ -88,7 +88,7 @@ def test_unusual_names_and_sizes(names, classes, tmp_path):
     [
         (lambda rows: setattr(rows[2], "__class__", C3TR), "the module C3TR in layer 2"),
         (lambda rows: setattr(rows[2], "se", nn.Sigmoid()), r"C3 with the added part se \(Sigmoid"),
-        (lambda rows: setattr(rows[4], "act", nn.Hardswish()), "the activation Hardswish"),
+        (lambda rows: setattr(rows[4], "act", nn.Mish()), "the activation Mish"),
         (lambda rows: setattr(rows[2], "cv1", Conv(12, 6, groups=2)), "convolution of 2 groups"),
         (lambda rows: setattr(rows[6].m[0], "dilation", 2), "max-pool with a stride, a dilation"),
         (lambda rows: setattr(rows[7], "mode", "bilinear"), "bilinear Upsample"),
