@@ -6,7 +6,9 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
+from typing import SupportsFloat
 
 import av
 import cv2
@@ -25,6 +27,10 @@ LENGTH_SLACK = 0.05  # most containers' frame counts are estimates
 DELAY_FRAMES = 3  # and some include the decoder's delay
 LONGEST_GAP, LONGEST_BROADCAST_GAP = 3600, 10  # seconds between frames; MPEG-TS's clock often jumps
 TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
+
+# Cameras write tags that are not UTF-8. PyAV 19, which Python 3.10 cannot have, always allows them.
+_LENIENCE = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+_open_any_tags: Callable[..., InputContainer] = partial(av.open, **_LENIENCE)
 
 
 class StreamDropped(UserError):
@@ -185,14 +191,12 @@ def _open(source: Path | str) -> InputContainer:
     place = name_for_ffmpeg(source) if isinstance(source, Path) else source
     patience = None if isinstance(source, Path) else PATIENCE_SECONDS
     with suppress(av.FFmpegError):  # whose text holds the password
-        return av.open(
-            place, options={"rtsp_flags": "prefer_tcp"}, metadata_errors="replace", timeout=patience
-        )
+        return _open_any_tags(place, "r", options={"rtsp_flags": "prefer_tcp"}, timeout=patience)
     raise _unreadable(source)
 
 
-def _plausible(fps: float | Fraction | None) -> float:
-    return float(fps) if fps and 0 < fps <= MOST_FPS else USUAL_FPS
+def _plausible(fps: SupportsFloat | None) -> float:
+    return float(fps) if fps and 0 < float(fps) <= MOST_FPS else USUAL_FPS
 
 
 def _unreadable(source: Path | Address) -> UserError:

@@ -14,6 +14,7 @@ from packaging.requirements import Requirement
 
 from aeroyolo import api
 from tests.support import ROOT
+from tests.support.painted import count_frames, write_latin1_clip
 
 # The oldest releases that pyproject.toml admits, and the newest for Python 3.10.
 NUMPY_OF_RESOLUTION = {"lowest-direct": "1.", "highest": "2."}
@@ -84,6 +85,13 @@ def test_a_device_predicts_what_the_host_does(device, deployed, scenes):
         assert row["label"] == host["label"]
         assert row["box"] == pytest.approx(host["box"], abs=0.5)
         assert row["score"] == pytest.approx(host["score"], abs=0.01)
+
+
+def test_a_device_reads_and_draws_a_video(device, deployed, tmp_path):
+    clip = write_latin1_clip(tmp_path / "clip.mkv")
+    result = device("predict", deployed["onnx"], clip, "-o", tmp_path / "out")
+    assert (result["problems"], result["complete"]) == ([], True)
+    assert count_frames(next((tmp_path / "out").glob("*.mp4"))) == 3
 
 
 def test_a_device_scores_what_the_host_does(device, deployed, scenes):

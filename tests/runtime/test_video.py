@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from aeroyolo import api
-from tests.support.painted import frame_times, moving_box, paint, use_painted
+from tests.support.painted import frame_times, moving_box, paint, use_painted, write_latin1_clip
 
 NOISE = np.random.default_rng(0).integers(0, 60, (96, 128, 3), np.uint8)
 FRAMES = [paint((128, 96), moving_box(n)) | np.roll(NOISE, n, 0) for n in range(50)]
@@ -22,11 +22,13 @@ def painted(monkeypatch):
 def encode(path, images, stamps=None, codec="libx264", pixels="yuv420p", rotation=0):
     """At 20 FPS, unless `stamps` gives the milliseconds."""
     with av.open(path, "w") as container:
-        stream = container.add_stream(codec, 20, {"g": "10", "preset": "veryfast"})
-        stream.height, stream.width = images[0].shape[:2]
-        stream.pix_fmt, stream.codec_context.thread_count = pixels, 1
+        options = {"g": "10", "preset": "veryfast"} if codec == "libx264" else {}
+        stream = container.add_stream(codec, 20, options)
+        context = stream.codec_context
+        context.height, context.width = images[0].shape[:2]
+        context.pix_fmt, context.thread_count = pixels, 1
         if stamps:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            context.time_base = Fraction(1, 1000)
         if rotation:
             stream.set_display_rotation(rotation)
         for number, image in enumerate(images):
@@ -68,6 +70,10 @@ def test_a_video_that_is_cut_short_gives_what_it_has_and_says_so(suffix, tmp_pat
     assert 20 < result["images"] < 45 and re.search(
         r"ends after \d+ of 50 frames", problem["cause"]
     )
+
+
+def test_a_title_that_is_not_utf8_does_no_harm(tmp_path):
+    assert len(api.predict("any", write_latin1_clip(tmp_path / "a.mkv"))["detections"]) == 3
 
 
 def test_time_goes_on_where_recordings_were_joined(tmp_path):

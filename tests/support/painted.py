@@ -59,6 +59,20 @@ def write_clip(path, frames=10):
     return path
 
 
+def write_latin1_clip(path):
+    """A Matroska file whose title is not UTF-8."""
+    with av.open(path, "w") as container:
+        container.metadata["title"] = "caf?"
+        stream = container.add_stream("libx264", 20)
+        stream.codec_context.width, stream.codec_context.height = 128, 96
+        for frame in range(3):
+            image = av.VideoFrame.from_ndarray(paint((128, 96), moving_box(frame)), "rgb24")
+            container.mux(stream.encode(image))
+        container.mux(stream.encode())
+    path.write_bytes(path.read_bytes().replace(b"caf?", "café".encode("latin-1")))
+    return path
+
+
 def frame_times(path):
     """In seconds, of each frame. Raises at any damage."""
     with av.open(path) as container:
