@@ -3,7 +3,6 @@
 from contextlib import nullcontext
 from pathlib import Path
 
-from aeroyolo import defaults
 from aeroyolo.data.class_map import ClassMapLike
 from aeroyolo.data.formats import DataLike, scan_dataset
 from aeroyolo.errors import UserError
@@ -23,7 +22,7 @@ def evaluate(
     split: str | None = None,
     protocol: str | None = None,
     max_detections: int | None = None,
-    conf: float = defaults.CONF,
+    conf: float | None = None,
     size: SizeLike | None = None,
     backend: str | None = None,
     tiles: bool = False,
@@ -34,7 +33,8 @@ def evaluate(
 ) -> Scores:
     """Score a model, or with `model=None` a COCO results file.
 
-    `conf` is the threshold for precision, recall, F1 and the confusion matrix; AP needs none.
+    `conf` is the threshold for precision, recall, F1 and the confusion matrix, by default the
+    model's own; AP needs none.
     `backend="reference"` runs an INT8 model as the FPGA would, and `"board"` insists on the
     FPGA itself. `out` is a folder for the scores, their plots and the detections, or a `.json`
     file for the detections alone. `tiles` and `zoom` are as in `predict`. `bands` are the model's

@@ -20,7 +20,7 @@ def predict(
     model: PathLike,
     source: SourceLike,
     *,
-    conf: float = defaults.CONF,
+    conf: float | None = None,
     iou: float = defaults.IOU,
     size: SizeLike | None = None,
     backend: str | None = None,
@@ -34,10 +34,11 @@ def predict(
 ) -> PredictResult:
     """Detect objects in an image, a folder, a video, a camera, a stream, or paths or arrays.
 
-    `tiles` also runs overlapping tiles, at the scale `zoom`. `bands` picks an image's red, green
-    and blue. `frames` stops after so many. The folder `out` gets the formats in `save`: drawn,
-    json, csv and txt. They keep what was done before an error or Ctrl-C. With `into`, detections
-    go to that writer as they are found and are left out of the result, so memory does not grow.
+    `conf` is by default the model's own threshold. `tiles` also runs overlapping tiles, at the
+    scale `zoom`. `bands` picks an image's red, green and blue. `frames` stops after so many. The
+    folder `out` gets the formats in `save`: drawn, json, csv and txt. They keep what was done
+    before an error or Ctrl-C. With `into`, detections go to that writer as they are found and are
+    left out of the result, so memory does not grow.
     """
     if frames is not None and frames < 1:
         raise UserError("The number of frames must be 1 or more.")

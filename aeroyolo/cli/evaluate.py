@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from aeroyolo import defaults
 from aeroyolo.cli import options
 from aeroyolo.cli.shell import run, table
 
@@ -28,8 +27,9 @@ def command(
     ] = None,
     max_detections: Annotated[int | None, Option(help="In place of the protocol's limit.")] = None,
     conf: Annotated[
-        float, Option(help="The threshold for precision, recall, F1 and the confusion matrix.")
-    ] = defaults.CONF,
+        float | None,
+        Option(help="For precision, recall, F1 and the confusion matrix; the model's by default."),
+    ] = None,
     size: options.Size = None,
     backend: options.Backend = None,
     tiles: options.Tiles = False,
@@ -61,4 +61,6 @@ def show(result: "Scores") -> Iterator[str]:
     yield f"{result['images']:,} images of {result['split']}, from {result['backend']}."
     yield f"Protocol: {result['protocol']}; {result['images_at_limit']:,} images reach that limit."
     yield f"Precision, recall and F1 are at IoU 0.5, for scores of {result['conf']:g} or more."
+    if result["best_conf"] not in (None, result["conf"]):
+        yield f"The best threshold for these images is {result['best_conf']:g}."
     yield from (f"Wrote {path}" for path in result.get("files", ()))

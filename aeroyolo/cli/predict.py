@@ -9,13 +9,14 @@ from aeroyolo.cli import options
 from aeroyolo.cli.shell import run
 
 SOURCE = "An image, a video, a folder of them, a camera's number, or an rtsp or http address."
+CONF = f"The least score to keep; by default that of the model's best F1, or else {defaults.CONF}."
 SAVE = f"What -o gets, from drawn, json, csv and txt (YOLO labels); {defaults.SAVE} by default."
 
 
 def command(
     model: options.Runnable,
     source: Annotated[str, Argument(help=SOURCE)],
-    conf: Annotated[float, Option(help="The least score to keep.")] = defaults.CONF,
+    conf: Annotated[float | None, Option(help=CONF)] = None,
     iou: Annotated[float, Option(help="The overlap at which NMS drops a box.")] = defaults.IOU,
     size: options.Size = None,
     backend: options.Backend = None,

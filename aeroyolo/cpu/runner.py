@@ -76,5 +76,5 @@ class Int8OnnxRunner(OnnxRunner):
 def open_runner(path: Path, options: RunOptions) -> Runner:
     loaded = load_model(path, options.size)
     if isinstance(loaded, IntegerGraph):
-        return Int8OnnxRunner(loaded, options.threads, options.conf)
+        return Int8OnnxRunner(loaded, options.threads, options.least_conf(loaded.card))
     return FloatOnnxRunner(*loaded, options.threads)

@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from aeroyolo import defaults
 from aeroyolo.errors import UserError
 from aeroyolo.ir.class_names import MAX_CLASSES
 from aeroyolo.ir.heads import AnchorLayout
@@ -24,6 +25,7 @@ CARD_KEY = "aeroyolo.card"
 SIZE_MULTIPLE = 32
 MAX_SIDE = 4096
 MAX_ANCHORS = 16  # of one head
+LEAST_CONF = 0.05  # of a card; under it, a frame has thousands of boxes
 
 Size = tuple[int, int]  # width, height
 SizeLike = int | str | Size
@@ -55,6 +57,8 @@ class ModelCard(BaseModel):
     held_out: tuple[str, ...] = ()  # marks of a few images that training set aside to validate on
     # The bands of an image that it was trained on, numbered from 1; None for the usual ones.
     bands: Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=3)] | None = None
+    # The score threshold of the best F1, if training validated it.
+    conf: Annotated[float, Field(ge=LEAST_CONF, le=1)] | None = None
 
     @model_validator(mode="after")
     def _has_anchors_for_each_stride(self) -> "ModelCard":
@@ -70,9 +74,14 @@ class ModelCard(BaseModel):
         fields: dict[str, Any] = serialise(self)
         if info.include is not None:
             return fields
-        if self.bands is None:
-            fields.pop("bands", None)
+        for name in ("bands", "conf"):
+            if getattr(self, name) is None:
+                fields.pop(name, None)
         return {"format_version": 1 if self.bands is None else 2} | fields
+
+    @property
+    def default_conf(self) -> float:
+        return self.conf or defaults.CONF
 
     @property
     def layout(self) -> AnchorLayout:

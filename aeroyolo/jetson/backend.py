@@ -59,7 +59,8 @@ class TensorRt(Target[EngineOptions], Runtime):
         from aeroyolo.jetson.loading import EngineFile
         from aeroyolo.jetson.runner import EngineRunner
 
-        return EngineRunner(EngineFile(path, options.size), options.conf)
+        file = EngineFile(path, options.size)
+        return EngineRunner(file, options.least_conf(file.card))
 
     def diagnose(self) -> dict[str, Readiness]:
         return {

@@ -1,6 +1,7 @@
 """Scores by COCO's method, under any protocol. hotcoco does the matching."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import hotcoco
 import numpy as np
@@ -8,6 +9,7 @@ from typing_extensions import NotRequired, TypedDict
 
 from aeroyolo import defaults
 from aeroyolo.data.dataset import ANY_CLASS, Sample
+from aeroyolo.ir.card import LEAST_CONF
 from aeroyolo.metrics.protocols import COCO_BANDS, NO_LIMIT, Protocol
 from aeroyolo.runtime.decode import Detections
 
@@ -15,6 +17,8 @@ COCO_IOUS = np.linspace(0.5, 0.95, 10).tolist()
 MATCH_IOU = 0.5  # for precision, recall, F1, the curves and the confusion matrix
 SCORE, CATEGORY = 5, 6  # in a row of results, after the image and the rectangle
 EVERY_CLASS = slice(None)
+CONFS = np.arange(round(100 * LEAST_CONF), 100) / 100  # among which the best is sought
+NEARLY_BEST = 0.98  # of the F1
 
 
 class Averages(TypedDict):
@@ -41,6 +45,7 @@ class ClassScores(Summary):
 
 class Metrics(Summary):
     conf: float
+    best_conf: float | None  # for F1; None if no threshold finds an object
     bands: dict[str, Averages]
     per_class: dict[str, ClassScores]
     pr_curves: dict[str, list[float]]
@@ -68,9 +73,10 @@ def score(
     assert evaluator.eval is not None
     precision = np.asarray(evaluator.eval["precision"])[..., -1]  # IoU, recall, class, band
 
-    confident = results[results[:, SCORE] >= conf]
-    counts, confusion = _count_matches(truth, confident, protocol, every_size, len(classes))
-    hits, claimed, objects = counts
+    confident = results[results[:, SCORE] >= min(conf, LEAST_CONF)]
+    matches = _match(truth, confident, protocol, every_size, len(classes))
+    rates, objects = _rates(matches.counts(conf)), matches.objects
+    confusion = _confusion(truth, matches.results[matches.results[:, SCORE] >= conf])
 
     def averages(band: tuple[float, float], labels: int | slice = EVERY_CLASS) -> Averages:
         by_iou = precision[:, :, labels, bands.index(band)]
@@ -79,11 +85,6 @@ def score(
         if protocol.has_ap25:
             return {"ap": ap, "ap25": _mean(by_iou[0]), "ap50": ap50, "ap75": ap75}
         return {"ap": ap, "ap50": ap50, "ap75": ap75}
-
-    def rate(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-        return np.where(objects > 0, numerator / np.maximum(denominator, 1), -1)
-
-    rates = np.stack([rate(hits, claimed), rate(hits, objects), rate(2 * hits, claimed + objects)])
 
     def summary(labels: int | slice) -> Summary:
         return {
@@ -100,6 +101,7 @@ def score(
     return {
         **summary(EVERY_CLASS),
         "conf": conf,
+        "best_conf": matches.best_conf(),
         "bands": {name: averages(band) for name, band in protocol.bands.items()},
         "per_class": {
             name: {"objects": int(objects[label]), **summary(label)}
@@ -132,23 +134,61 @@ def _evaluate(
     return evaluator
 
 
-def _count_matches(
+@dataclass(frozen=True)
+class _Matches:
+    """At MATCH_IOU. The highest scores match first, so these hold for any higher threshold too."""
+
+    results: np.ndarray  # without those in ignored regions
+    is_hit: np.ndarray
+    objects: np.ndarray  # of each class
+
+    def counts(self, conf: float) -> np.ndarray:
+        """Each class's true detections, detections and objects."""
+        kept, classes = self.results[:, SCORE] >= conf, len(self.objects)
+        labels = self.results[kept, CATEGORY].astype(np.int64) - 1
+        hits, claimed = (np.bincount(labels, x, classes) for x in (self.is_hit[kept], None))
+        return np.stack([hits, claimed, self.objects])
+
+    def best_conf(self) -> float | None:
+        """For F1 by class and F1 of all boxes together, so that no rare or common class decides.
+
+        It is the middle of the thresholds that are nearly the best, as the peak is partly noise.
+        """
+
+        def f1(counts: np.ndarray) -> float:
+            return sum(_mean(_rates(x)[2]) or 0.0 for x in (counts, counts.sum(1, keepdims=True)))
+
+        curve = np.array([f1(self.counts(conf)) for conf in CONFS])
+        near = CONFS[curve >= NEARLY_BEST * curve.max()]
+        return float(near[len(near) // 2]) if curve.any() else None
+
+
+def _rates(counts: np.ndarray) -> np.ndarray:
+    """Each class's precision, recall and F1; -1 where it has no objects."""
+    hits, claimed, objects = counts
+    totals = np.stack([claimed, objects, (claimed + objects) / 2])
+    return np.where(objects > 0, hits / np.maximum(totals, 0.5), -1)
+
+
+def _match(
     truth: hotcoco.COCO,
     results: np.ndarray,
     protocol: Protocol,
     band: tuple[float, float],
     classes: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's true detections, detections and objects; and the confusion matrix."""
-    counts, counted = np.zeros((3, classes), np.int64), np.zeros(len(results), bool)
+) -> _Matches:
+    objects, (counted, is_hit) = np.zeros(classes, np.int64), np.zeros((2, len(results)), bool)
     for cell in filter(None, _evaluate(truth, results, protocol, [MATCH_IOU], [band]).eval_imgs):
-        wanted = ~np.array(cell["dtIgnore"][0], bool)
-        counted[np.array(cell["dtIds"], np.int64)[wanted] - 1] = True
-        hits = np.array(cell["dtMatched"][0], bool)[wanted].sum()
-        counts[:, cell["category_id"] - 1] += hits, wanted.sum(), cell["gtIgnore"].count(False)
-    # Without the detections in ignored regions, which hotcoco's matrix would call background.
-    evaluator = hotcoco.COCOeval(truth, truth.load_res(results[counted]), "bbox")
-    return counts, evaluator.confusion_matrix(MATCH_IOU, max_det=len(results) + 1)["matrix"]
+        rows = np.array(cell["dtIds"], np.int64) - 1
+        counted[rows], is_hit[rows] = np.logical_not(cell["dtIgnore"][0]), cell["dtMatched"][0]
+        objects[cell["category_id"] - 1] += cell["gtIgnore"].count(False)
+    return _Matches(results[counted], is_hit[counted], objects)
+
+
+def _confusion(truth: hotcoco.COCO, results: np.ndarray) -> np.ndarray:
+    """hotcoco's matrix would call a detection in an ignored region background: leave those out."""
+    evaluator = hotcoco.COCOeval(truth, truth.load_res(results), "bbox")
+    return np.asarray(evaluator.confusion_matrix(MATCH_IOU, max_det=len(results) + 1)["matrix"])
 
 
 def _truth(samples: Sequence[Sample], classes: Sequence[str], protocol: Protocol) -> hotcoco.COCO:

@@ -28,12 +28,12 @@ SCORING_IOU = 0.6
 
 
 class Rules(TypedDict, total=False):
-    """As `eval` takes them; None is the dataset's own."""
+    """As `eval` takes them; None is the dataset's or the model's own."""
 
     split: str | None
     protocol: str | None
     max_detections: int | None
-    conf: float
+    conf: float | None
 
 
 class Scores(Metrics):
@@ -79,6 +79,7 @@ def evaluate_model(
         dataset, split = _choose_split(dataset, rules.get("split"), was_held_out)
         dataset = dataset.for_model(card)
         detections = _detect(detector, dataset.split(split))
+    conf = conf or card.default_conf
     scores = _score(dataset, split, detections, protocol, conf, detector.runner.backend)
     scores["size"] = list(card.size)
     if tiling:
@@ -93,12 +94,12 @@ def evaluate_file(predictions: Path, dataset: Dataset, **rules: Unpack[Rules]) -
     was_held_out = any(result.get("held_out") for result in results)
     dataset, split = _choose_split(dataset, rules.get("split"), was_held_out)
     detections = result_files.to_detections(results, dataset.splits[split], predictions)
-    scores = _score(dataset, split, detections, protocol, conf, predictions.name)
+    scores = _score(dataset, split, detections, protocol, conf or defaults.CONF, predictions.name)
     return Evaluation(scores, dataset, detections)
 
 
-def _checked_rules(dataset: Dataset, rules: Rules) -> tuple[Protocol, float]:
-    if not SCORING_CONF <= (conf := rules.get("conf", defaults.CONF)) <= 1:
+def _checked_rules(dataset: Dataset, rules: Rules) -> tuple[Protocol, float | None]:
+    if (conf := rules.get("conf")) is not None and not SCORING_CONF <= conf <= 1:
         raise UserError(f"conf is a fraction from {SCORING_CONF} to 1, not {conf}.")
     name = rules.get("protocol") or dataset.protocol
     return find_protocol(name, rules.get("max_detections")), conf

@@ -138,7 +138,10 @@ def train_into(
         draw_curves(trained, "float", run)
         # By `setup`, `bench` knows the runs that differ only in their seeds.
         setup = key(dataset.fingerprint("train"), seed=None)
-        return replace(trained, training={"float": trained.training["float"] | {"setup": setup}})
+        record = trained.training["float"] | {"setup": setup}
+        conf = validation.final["best_conf"] if validation.final else None
+        card = trained.card.model_copy(update={"conf": conf})
+        return replace(trained, card=card, training={"float": record})
 
     run = Run(budget, path, settings.seed, settings.cache_gb, validation, settings.tuning)
     trained, run = cache.checkpoint(CheckpointStep("float", path, dataset, key, work, run))

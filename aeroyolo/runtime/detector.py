@@ -32,13 +32,16 @@ Failure = tuple[Picture, UserError]
 
 
 class Detector:
-    """Call it with an image of any size to get boxes in that image's pixels."""
+    """Call it with an image of any size to get boxes in that image's pixels.
+
+    `conf` is by default the model's own threshold.
+    """
 
     def __init__(
         self,
         model: PathLike,
         *,
-        conf: float = defaults.CONF,
+        conf: float | None = None,
         iou: float = defaults.IOU,
         max_detections: int | None = None,
         limit_per_class: bool = False,
@@ -50,18 +53,20 @@ class Detector:
         bands: BandsLike | None = None,
     ) -> None:
         for name, value in (("conf", conf), ("iou", iou)):
-            if not 0 <= value <= 1:
+            if value is not None and not 0 <= value <= 1:
                 raise UserError(f"{name} is a fraction from 0 to 1, not {value}.")
         if max_detections is not None and max_detections < 1:
             raise UserError(f"max_detections must be 1 or more, not {max_detections}.")
         refuse_address(model)
         chosen_bands = parse_bands(bands)
         self.tiling = Tiling() if tiles is True else tiles or None
-        self._least_conf = min(conf, VIEW_CONF) if self.tiling else conf
-        self.runner = open_runner(model, RunOptions(size, threads, self._least_conf), backend)
+        tiled_conf = VIEW_CONF if conf is None else min(conf, VIEW_CONF)
+        options = RunOptions(size, threads, tiled_conf if self.tiling else conf)
+        self.runner = open_runner(model, options, backend)
         self.card = self.runner.card
+        self._least_conf = options.least_conf(self.card)
         self.bands = chosen_bands or self.card.bands
-        self.conf, self.iou = conf, iou
+        self.conf, self.iou = self.card.default_conf if conf is None else conf, iou
         self.max_detections, self.multi_label = max_detections, multi_label
         self.limit_per_class = limit_per_class
         self._decoders = count_decoders(threads)

@@ -20,7 +20,11 @@ from aeroyolo.runtime.starters import locate
 class RunOptions:
     size: SizeLike | None = None  # the model's own by default
     threads: int | None = None  # the library's own by default
-    conf: float = 0.0  # the least that `candidates` will be asked for; the rest may go early
+    conf: float | None = 0.0  # None for the model's own
+
+    def least_conf(self, card: ModelCard) -> float:
+        """The least that `candidates` will be asked for; the rest may go early."""
+        return card.default_conf if self.conf is None else self.conf
 
 
 class DeviceFacts(TypedDict, total=False):

@@ -212,7 +212,9 @@ def test_training_from_weights_keeps_what_they_knew(float_checkpoint, scenes, tm
         "el-yolov5n", scenes, tmp_path, epochs=0.1, weights=float_checkpoint, size=source.card.size
     )
     assert "Taking over 83 of 83 layers" in capsys.readouterr().err
-    assert load_checkpoint(result["checkpoint"]).card == source.card
+    assert (
+        load_checkpoint(result["checkpoint"]).card.model_copy(update={"conf": None}) == source.card
+    )
     assert api.evaluate(result["checkpoint"], scenes)["ap50"] > 0.5
     marked = replace(source, card=source.card.model_copy(update={"held_out": ("mark",)}))
     assert plan_start("yolov5n", "a", weights=marked).card.held_out == ("mark",)
