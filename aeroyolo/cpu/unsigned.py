@@ -1,7 +1,7 @@
 """The integer graph in the unsigned operators that ONNX Runtime runs fast on a CPU.
 
 It does not fuse signed Q/DQ. Here a tensor that is never negative is uint8 that stops at 127,
-and a signed one has the zero point 128.
+and one that can be has its own zero point, or else 128.
 """
 
 from collections.abc import Sequence
@@ -72,9 +72,12 @@ class UnsignedBuilder(LayerBuilder):
 
     def _format(self, layer: Layer) -> list[str]:
         """A tensor's scale and zero point."""
-        zero = SIGNED_ZERO if self.graph.is_signed(layer) else 0
+        zero = self._zero(layer)
         scale = self.constant(f"{layer.name}.scale", self.ints.scales[layer.name])
         return [scale, self.constant(f"zero{zero}", np.uint8(zero))]
+
+    def _zero(self, layer: Layer) -> int:
+        return self.ints.zero_points.get(layer.name, SIGNED_ZERO * self.graph.is_signed(layer))
 
     def _weights(self, name: str, weight: np.ndarray, scale: np.ndarray, safe: bool) -> list[str]:
         """AVX2 saturates on int8 weights by inputs past 127. Unsigned ones are slower, and safe."""
@@ -123,7 +126,7 @@ class UnsignedBuilder(LayerBuilder):
         rows = self._reshape(f"{name}.rows", self._to_last(name, levels), -1, channels)
         cells = window_cells(shape, weight.shape[2:], **window)
         if cells.shape != (shape[0] * shape[1], 1):
-            zeros = np.full((1, channels), SIGNED_ZERO * self._reads_signed(layer), np.uint8)
+            zeros = np.full((1, channels), self._zero(self.graph[layer.inputs[0]]), np.uint8)
             parts = [rows, self.constant(f"{name}.padding", zeros)]
             parts = [self.node("Concat", f"{name}.padded", parts, axis=0)]
             rows = self.node("Gather", f"{name}.taps", [*parts, self.constant(f"{name}.at", cells)])

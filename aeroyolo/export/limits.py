@@ -5,16 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from aeroyolo.errors import UserError
+from aeroyolo.export.activation_table import requantiser_levels
 from aeroyolo.export.lower import HEADROOM, coarsened
 from aeroyolo.export.requant import SATURATING_RATIO, WIDE_PORT, sum_range
 from aeroyolo.ir.graph import Graph, Layer
-from aeroyolo.ir.integer_graph import IntegerConv, IntegerGraph
+from aeroyolo.ir.integer_graph import ACTIVATION_MAX, IntegerConv, IntegerGraph
 
 USE_RELU = "Give `--board` to `quantize`, or `--activation relu` to `deploy` or `train`."
 MEAN = "ASPP's global mean", "Choose another pyramid block."
 SIGNED_POOL = "a max-pool of values that can be negative", "It must follow a ReLU."
 
-# Inside what the RTL's requantiser accepts. A ratio is output steps per accumulator step.
+# Inside what the RTL's requantiser accepts for outputs up to 127; wider ones tighten the limits on
+# the bias and the least ratio. A ratio is output steps per accumulator step.
 MAX_SUM = 2 ** (WIDE_PORT - 1) - 1
 MAX_BIAS_OUTPUTS = 2**18
 MIN_RATIO, MAX_RATIO = 2.0**-21, 2.0**16
@@ -67,31 +69,33 @@ def within_dsp_limits(ints: IntegerGraph) -> IntegerGraph:
 def _with_coarse_steps(ints: IntegerGraph, layer: Layer) -> IntegerConv:
     low, high = sum_range(ints, layer)
     finest = ints.accumulator_scale(layer) * np.maximum(-low, high) / MAX_SUM
-    if _requantises_sums(layer):
-        finest = np.maximum(finest, MIN_RATIO * float(ints.scales[layer.name]))
+    if layer.requantises:
+        levels = requantiser_levels(ints, layer)
+        finest = np.maximum(finest, MIN_RATIO * _widening(levels.greatest) * levels.scale)
     return coarsened(ints, layer, finest)
 
 
 def _with_moderate_ratios(ints: IntegerGraph, layer: Layer) -> IntegerConv:
     conv = ints.convs[layer.name]
-    if not _requantises_sums(layer):
+    if not layer.requantises:
         return conv
-    output_scale, bias_steps = float(ints.scales[layer.name]), ints.accumulator_bias(layer)
+    output_scale, zero, *limits = requantiser_levels(ints, layer)
+    bias_steps, raw_bias = ints.accumulator_bias(layer), ints.raw_sum_bias(layer)
     ratio, weight = ints.accumulator_scale(layer) / output_scale, conv.weight.copy()
     least, greatest = (
-        np.clip(np.floor((sums + bias_steps) * ratio + 0.5), *ints.limits(layer))
+        np.clip(np.floor((sums + raw_bias) * ratio + 0.5) + zero, *limits)
         for sums in sum_range(ints, layer)
     )
     constant = least == greatest
-    weight[constant], bias_steps[constant], ratio[constant] = 0, least[constant], 1.0
-    steepest = MAX_BIAS_OUTPUTS / np.maximum(np.abs(bias_steps), 1)
+    weight[constant], ratio[constant] = 0, 1.0
+    bias_steps[constant] = raw_bias[constant] = least[constant] - zero
+    steepest = MAX_BIAS_OUTPUTS / _widening(limits[1]) / np.maximum(np.abs(raw_bias), 1)
     steep = ratio > np.minimum(steepest, MAX_RATIO)
-    ratio[steep] = np.minimum(steepest / HEADROOM, SATURATING_RATIO)[steep]
+    ratio[steep] = np.minimum(steepest / HEADROOM, SATURATING_RATIO * _widening(limits[1]))[steep]
     return replace(conv, weight=weight).with_steps(
         constant | steep, ratio * output_scale, bias_steps, ints.scales[layer.inputs[0]]
     )
 
 
-def _requantises_sums(layer: Layer) -> bool:
-    """Rather than leaving them real, for a head or an activation."""
-    return layer.requantises and layer.activation_rule.is_clamp
+def _widening(greatest: int) -> float:
+    return (greatest + 1) / (ACTIVATION_MAX + 1)

@@ -21,11 +21,9 @@ def lower(checkpoint: Checkpoint) -> IntegerGraph:
         weight_scale = checkpoint.tensors[f"{layer.name}.weight_scale"]
         limit = weight_limit(checkpoint.weight_bits(layer))
         levels = np.rint(weight / weight_scale[:, None, None, None]).clip(-limit, limit)
-        # Integer targets add the bias to the accumulator, so every target gets that rounding.
-        step = np.float64(scales[layer.inputs[0]]) * weight_scale.astype(np.float64)
-        bias = (np.rint(bias / step) * step).astype(np.float32)
         convs[layer.name] = IntegerConv(levels.astype(np.int8), weight_scale, bias)
-    return with_integer_biases(IntegerGraph(checkpoint.card, checkpoint.graph, convs, scales))
+    ints = IntegerGraph(checkpoint.card, checkpoint.graph, convs, scales, checkpoint.zero_points())
+    return with_integer_biases(ints.with_whole_biases())
 
 
 def with_integer_biases(ints: IntegerGraph) -> IntegerGraph:

@@ -44,7 +44,7 @@ class FloatBuilder(RealValuedBuilder):
 
 
 class QdqBuilder(RealValuedBuilder):
-    """As TensorRT wants it: a signed Q/DQ pair behind every layer, and float biases."""
+    """A Q/DQ pair behind every layer, and float biases. TensorRT takes it with no zero points."""
 
     def __init__(self, ints: IntegerGraph) -> None:
         super().__init__(ints.graph, ints.card)
@@ -68,7 +68,8 @@ class QdqBuilder(RealValuedBuilder):
 
     def _format(self, layer: Layer) -> list[str]:
         scale = self.constant(f"{layer.name}.scale", self.ints.scales[layer.name])
-        return [scale, self.constant("zero", np.int8(0))]
+        name = f"{layer.name}.zero_point" if layer.name in self.ints.zero_points else "zero"
+        return [scale, self.constant(name, self.ints.dtype(layer)(self.ints.zero_point(layer)))]
 
 
 class Int8FileBuilder(QdqBuilder):
@@ -110,14 +111,22 @@ class QonnxBuilder(RealValuedBuilder):
     def rounded(self, layer: Layer, tensor: str) -> str:
         if not layer.requantises:
             return tensor
-        signed = not layer.activation_rule.never_negative
         scale = self.ints.scales[layer.name]
+        if (zero := self.ints.zero_points.get(layer.name)) is not None:
+            return self._quant(layer.name, tensor, scale, 8, zero, signed=False, narrow=False)
+        signed = not layer.activation_rule.never_negative
         return self._quant(layer.name, tensor, scale, bits=7 + signed, signed=signed, narrow=False)
 
     def _quant(
-        self, name: str, tensor: str, scale: np.ndarray | np.generic, bits: int, **flags: bool
+        self,
+        name: str,
+        tensor: str,
+        scale: np.ndarray | np.generic,
+        bits: int,
+        zero: int = 0,
+        **flags: bool,
     ) -> str:
-        operands = {"scale": scale, "zero": np.float32(0), "bits": np.float32(bits)}
+        operands = {"scale": scale, "zero": np.float32(zero), "bits": np.float32(bits)}
         inputs = [tensor, *(self.constant(f"{name}.{k}", value) for k, value in operands.items())]
         attributes: Attributes = {flag: int(value) for flag, value in flags.items()}
         return self.node(

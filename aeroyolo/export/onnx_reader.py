@@ -89,6 +89,7 @@ class _Reader:
         self.weights: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         self.convs: dict[str, IntegerConv] = {}
         self.scales: dict[str, np.float32] = {}
+        self.zero_points: dict[str, int | None] = {}  # None where it is int8
 
     def read(self, card: ModelCard) -> IntegerGraph:
         readers: dict[str, Callable[[onnx.NodeProto], None]] = {
@@ -109,7 +110,8 @@ class _Reader:
         if unrounded := [name for name in self.layers if name not in self.scales]:
             raise ValueError(f"the output of {unrounded[0]} is not quantised")
         scales = {name: self.scales[name] for name in self.layers}
-        return IntegerGraph(card, Graph((*self.layers.values(), *heads)), self.convs, scales)
+        zeros = {name: zero for name, zero in self.zero_points.items() if zero is not None}
+        return IntegerGraph(card, Graph((*self.layers.values(), *heads)), self.convs, scales, zeros)
 
     def _head(self, output: str) -> Layer:
         name = self.tensors[output].layer
@@ -143,6 +145,7 @@ class _Reader:
         self.layers[layer.name] = layer
         if stage == "quantised":
             self.scales[layer.name] = self.scales[layer.inputs[0]]
+            self.zero_points[layer.name] = self.zero_points[layer.inputs[0]]
         made: Stage = "quantised" if stage == "quantised" else "unrounded"
         self.tensors[node.output[0]] = _Tensor(layer.name, made)
 
@@ -196,6 +199,7 @@ class _Reader:
         if node.input[0] in self.constants:
             _require_attributes(node, {"axis": 0})
             self.weights[node.output[0]] = self.constants[node.input[0]], self._scale(node)
+            _require_signed(node, self._constant(node, 2))
             return
         name = self._input(node, node.input[0], "quantised").layer
         self._keep_scale(node, name)
@@ -218,12 +222,16 @@ class _Reader:
             _require_attributes(node, {"axis": _attributes(node)["axis"]})  # one scale has no axis
         if self.scales.setdefault(name, np.float32(scale.item())) != scale.item():
             raise ValueError(f"{name} has two scales")
+        zero = self._constant(node, 2)
+        if zero.dtype != np.uint8 or zero.size != 1:
+            _require_signed(node, zero)
+        value = int(zero.item()) if zero.dtype == np.uint8 else None
+        if self.zero_points.setdefault(name, value) != value:
+            raise ValueError(f"{name} has two zero points")
 
     def _scale(self, node: onnx.NodeProto) -> np.ndarray:
         _require_inputs(node, (3,))
-        scale, zero = self._constant(node, 1), self._constant(node, 2)
-        if zero.dtype != np.int8 or np.count_nonzero(zero):
-            raise _fault(node, "is not signed with a zero point of 0")
+        scale = self._constant(node, 1)
         if scale.dtype != np.float32:
             raise _fault(node, f"has a scale of {scale.dtype}, not float32")
         return scale
@@ -248,6 +256,11 @@ class _Reader:
 
 def _fault(node: onnx.NodeProto, what: str) -> ValueError:
     return ValueError(f"the {node.op_type} node {node.name} {what}")
+
+
+def _require_signed(node: onnx.NodeProto, zero: np.ndarray) -> None:
+    if zero.dtype != np.int8 or np.count_nonzero(zero):
+        raise _fault(node, "is not signed with a zero point of 0")
 
 
 def _require_inputs(node: onnx.NodeProto, counts: Container[int]) -> None:

@@ -13,10 +13,10 @@ from aeroyolo.errors import UserError
 from aeroyolo.export.limits import require_fpga_support, within_dsp_limits
 from aeroyolo.export.requant import Requantiser, requantisers, sum_range
 from aeroyolo.ir.graph import Layer
-from aeroyolo.ir.integer_graph import ACTIVATION_MAX, IMAGE_LEVELS, IntegerGraph
+from aeroyolo.ir.integer_graph import ACTIVATION_MAX, IMAGE_LEVELS, UINT8_MAX, IntegerGraph
 
 FLOAT32_EXACT = 2**24
-EXACT_TERMS = FLOAT32_EXACT // (ACTIVATION_MAX + 1) ** 2  # products that can always be summed
+EXACT_TERMS = FLOAT32_EXACT // (ACTIVATION_MAX * UINT8_MAX)  # products that can always be summed
 # Work is done in pieces that stay in the processor's cache.
 BAND_PIXELS = 1024
 REQUANTISE_VALUES = 32768
@@ -26,15 +26,16 @@ REQUANTISE_VALUES = 32768
 class Trace:
     """Every layer's integers for one frame, each (rows, columns, channels), by layer name."""
 
-    outputs: dict[str, np.ndarray]  # int8; int16 for the heads
+    outputs: dict[str, np.ndarray]  # int8, or uint8 with a zero point; int16 for the heads
     sums: dict[str, np.ndarray]  # int32, of each conv, add and head, before the bias
+    indices: dict[str, np.ndarray]  # int16, into the table of each layer that has one
 
 
 class IntegerReference:
     """Takes RGB uint8 frames (rows, columns, 3), whose sides are multiples of the last stride."""
 
     def __init__(self, ints: IntegerGraph) -> None:
-        require_fpga_support(ints.graph)
+        require_fpga_support(ints.graph.with_relu())
         self.ints = ints = within_dsp_limits(ints)
         self.requantisers = requantisers(ints)
         self._matrices: dict[str, np.ndarray] = {}
@@ -55,13 +56,17 @@ class IntegerReference:
         ]
 
     def trace(self, frame: np.ndarray) -> Trace:
-        trace = Trace({}, {})
+        trace = Trace({}, {}, {})
 
         def record(layer: Layer, inputs: Sequence[np.ndarray]) -> np.ndarray:
             sums: list[np.ndarray] = []
             output = trace.outputs[layer.name] = self._apply(layer, inputs, sums)
             if sums:
-                trace.sums[layer.name] = np.concatenate(sums).astype(np.int32).reshape(output.shape)
+                whole, constants = np.concatenate(sums), self.requantisers[layer.name]
+                trace.sums[layer.name] = whole.astype(np.int32).reshape(output.shape)
+                if constants.table is not None:
+                    indices = requantised(whole, constants).astype(np.int16)
+                    trace.indices[layer.name] = indices.reshape(output.shape)
             return output
 
         self.ints.graph.run(self._levels(frame), record)
@@ -84,11 +89,13 @@ class IntegerReference:
         if not layer.rule.accumulates:
             return rearranged(layer, inputs)
         x = inputs[0]
-        source = (
-            windows(pad(x, layer), layer) if layer.has_weights else x.astype(np.int16) + inputs[1]
-        )
+        if layer.has_weights:
+            source = windows(pad(x, layer, self.ints.border(layer)), layer)
+        else:
+            source = x.astype(np.int16) + inputs[1]
         rows, columns = source.shape[:2]
-        output = np.empty((rows * columns, layer.channels), np.int16 if layer.is_head else np.int8)
+        dtype = np.int16 if layer.is_head else self.ints.dtype(layer)
+        output = np.empty((rows * columns, layer.channels), dtype)
         band_rows = max(1, BAND_PIXELS // columns)
         for row in range(0, rows, band_rows):
             band = source[row : row + band_rows]
@@ -124,7 +131,7 @@ def rearranged(layer: Layer, inputs: Sequence[np.ndarray]) -> np.ndarray:
         case "upsample":
             return x.repeat(2, axis=1).repeat(2, axis=0)
         case "pool":
-            return windows(pad(x, layer), layer).max(axis=(2, 3))
+            return windows(pad(x, layer, x.min()), layer).max(axis=(2, 3))
     raise ValueError(f"The integer reference has no {layer.op}.")
 
 
@@ -134,12 +141,11 @@ def weight_matrix(ints: IntegerGraph, layer: Layer) -> np.ndarray:
     return np.ascontiguousarray(weight).reshape(-1, layer.channels).astype(np.float32)
 
 
-def pad(x: np.ndarray, layer: Layer) -> np.ndarray:
-    """The layer's input with its border, which never wins a max-pool."""
+def pad(x: np.ndarray, layer: Layer, border: int) -> np.ndarray:
+    """The layer's input with its padding. See `IntegerGraph.border`."""
     if not layer.padding:
         return x
     sides = (layer.padding, layer.padding)
-    border = 0 if layer.has_weights else min(x.min(), 0)
     return np.pad(x, (sides, sides, (0, 0)), constant_values=border)
 
 
@@ -150,16 +156,20 @@ def windows(padded: np.ndarray, layer: Layer) -> np.ndarray:
     return view.transpose(0, 1, 3, 4, 2)
 
 
+def requantised(sums: np.ndarray, constants: Requantiser) -> np.ndarray:
+    """clip((sums * multiplier + offset) >> shift), as floats that a cast to integers completes.
+
+    No term has over 46 bits, so float64 is exact.
+    """
+    values = sums.astype(np.float64)
+    values *= np.ldexp(constants.multiplier, -constants.shift)
+    values += np.ldexp(constants.offset, -constants.shift)
+    values.clip(*constants.limits, out=values)
+    return np.floor(values, out=values) if constants.signed else values
+
+
 def _requantise(sums: np.ndarray, constants: Requantiser, output: np.ndarray) -> None:
-    """clip((sums * multiplier + offset) >> shift). No term has over 46 bits: float64 is exact."""
-    multiplier = np.ldexp(constants.multiplier, -constants.shift)
-    offset = np.ldexp(constants.offset, -constants.shift)
-    pixels = max(1, REQUANTISE_VALUES // sums.shape[1])
+    pixels, table = max(1, REQUANTISE_VALUES // sums.shape[1]), constants.table
     for start in range(0, len(sums), pixels):
-        values = sums[start : start + pixels].astype(np.float64)
-        values *= multiplier
-        values += offset
-        values.clip(*constants.limits, out=values)
-        if constants.signed:  # otherwise the cast below floors
-            np.floor(values, out=values)
-        output[start : start + pixels] = values
+        values = requantised(sums[start : start + pixels], constants)
+        output[start : start + pixels] = values if table is None else table[values.astype(np.intp)]

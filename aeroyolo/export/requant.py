@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from aeroyolo.errors import UserError
+from aeroyolo.export.activation_table import activation_table, requantiser_levels
 from aeroyolo.ir.graph import Layer
-from aeroyolo.ir.integer_graph import ACTIVATION_MAX, IntegerGraph
+from aeroyolo.ir.integer_graph import IntegerGraph
 
 # A DSP48E2 multiplies 27 bits by 18. A sum that fits the narrow port leaves 25 for the multiplier.
 WIDE_PORT, NARROW_PORT, FULL_MULTIPLIER = 27, 18, 25
@@ -22,10 +23,15 @@ SATURATING_RATIO = 256.0  # output steps per accumulator step at which every sum
 
 @dataclass(frozen=True)
 class Requantiser:
-    """One conv's, add's or head's constants. Every array has one value per channel."""
+    """One conv's, add's or head's constants. Every array but `table` has one value per channel.
+
+    With a `table`, the output that the other fields describe is the index into it.
+    """
 
     scale: np.ndarray  # float32, for FINN
-    bias: np.ndarray  # float32, for FINN, in output steps
+    bias: (
+        np.ndarray
+    )  # float32, for FINN, in output steps, with the input's and output's zero points
     multiplier: np.ndarray  # int64, as in the RTL
     offset: np.ndarray  # int64, as in the RTL: the bias and the half that rounds
     shift: np.ndarray  # int64, as in the RTL
@@ -33,6 +39,7 @@ class Requantiser:
     sum_bits: int  # always signed: the RTL reads its input so, whatever FINN's datatype says
     output_bits: int
     signed: bool
+    table: np.ndarray | None = None  # of the layer's outputs, for all its channels
 
     @property
     def limits(self) -> tuple[int, int]:
@@ -58,14 +65,14 @@ def requantisers(ints: IntegerGraph) -> dict[str, Requantiser]:
 
 def requantiser(ints: IntegerGraph, layer: Layer) -> Requantiser:
     low, high = sum_range(ints, layer)
-    step, bias_steps = ints.accumulator_scale(layer), ints.accumulator_bias(layer)
+    step, bias_steps = ints.accumulator_scale(layer), ints.raw_sum_bias(layer)
     if layer.is_head:
         reach = np.maximum(np.abs(low + bias_steps), np.abs(high + bias_steps))
         scale = _head_ratio(np.minimum(reach, HEAD_LOGIT_LIMIT / step), bias_steps)
-        output_scale, signed, output_bits = step / scale, True, HEAD_BITS
+        output_scale, zero, signed, output_bits = step / scale, 0, True, HEAD_BITS
     else:
-        output_scale = np.full(layer.channels, np.float64(ints.scales[layer.name]))
-        least, greatest = ints.limits(layer)
+        output_step, zero, least, greatest = requantiser_levels(ints, layer)
+        output_scale = np.full(layer.channels, output_step)
         signed, output_bits = least < 0, (greatest - least).bit_length()
         if not layer.has_weights:
             # Past these ratios the output no longer changes. An 8-bit sum times 16 bits is exact
@@ -73,11 +80,12 @@ def requantiser(ints: IntegerGraph, layer: Layer) -> Requantiser:
             scale = _round_to_bits(np.clip(step / output_scale, 2.0**-10, SATURATING_RATIO), 16)
         else:
             scale = _round_to_bits(step / output_scale, NARROW_PORT - 1)
-    bias = (bias_steps * scale).astype(np.float32)
+    bias = (bias_steps * scale + zero).astype(np.float32)
 
     needed = max(int(high.max()), -int(low.min()) - 1).bit_length() + 1
     if layer.has_weights:  # the MVAU wants room for any one product, however small they are
-        needed = max(needed, ints.convs[layer.name].bits + ACTIVATION_MAX.bit_length())
+        _, greatest_input = ints.limits(ints.graph[layer.inputs[0]])
+        needed = max(needed, ints.convs[layer.name].bits + greatest_input.bit_length())
     widths = range(max(needed, output_bits), WIDE_PORT + 1)
     sum_bits = next((n for n in widths if _rtl_accepts(scale, bias, n, output_bits)), None)
     if sum_bits is None:
@@ -95,6 +103,7 @@ def requantiser(ints: IntegerGraph, layer: Layer) -> Requantiser:
         sum_bits=sum_bits,
         output_bits=output_bits,
         signed=signed,
+        table=activation_table(ints, layer),
     )
 
 

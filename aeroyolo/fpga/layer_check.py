@@ -90,7 +90,7 @@ def _expected(stage: Stage, trace: Trace, own_input: np.ndarray) -> np.ndarray:
     if stage.kind in (kinds.MVAU, kinds.VVAU, kinds.ADD):
         return trace.sums[layer.name][np.newaxis]
     if stage.kind in (kinds.PAD, kinds.WINDOW):
-        padded = pad(trace.outputs[layer.inputs[0]], layer)
+        padded = pad(trace.outputs[layer.inputs[0]], layer, 0)
         if stage.kind == kinds.PAD:
             return padded[np.newaxis]
         view = windows(padded, layer)

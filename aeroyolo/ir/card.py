@@ -20,7 +20,7 @@ from aeroyolo.ir.class_names import MAX_CLASSES
 from aeroyolo.ir.heads import AnchorLayout
 from aeroyolo.stored import parse_stored
 
-FORMAT_VERSION = 2  # which added `bands`
+FORMAT_VERSION = 3  # 2 added `bands`, and 3 a checkpoint's zero points
 CARD_KEY = "aeroyolo.card"
 SIZE_MULTIPLE = 32
 MAX_SIDE = 4096

@@ -10,7 +10,7 @@ import numpy as np
 
 from aeroyolo.ir.card import ModelCard
 from aeroyolo.ir.graph import Graph, Layer
-from aeroyolo.ir.integer_graph import IMAGE_SCALE, IntegerGraph
+from aeroyolo.ir.integer_graph import IMAGE_SCALE, UINT8_MAX, IntegerGraph
 from aeroyolo.ir.ops import WINDOW
 
 MAX_LAYERS = 5000
@@ -58,6 +58,7 @@ def check_integer_graph(ints: IntegerGraph) -> None:
     for name, scale in ints.scales.items():
         check_values(f"{name}.scale", np.asarray(scale), (), above=0)
     check_tied_scales(ints.graph, ints.scales)
+    check_zero_points(ints.graph, ints.zero_points)
     if not np.isclose(ints.scales[ints.graph.input.name], IMAGE_SCALE, rtol=1e-5, atol=0):
         raise ValueError("the scale of its image is not 1/127")
     for layer in ints.graph.convolutions:
@@ -97,6 +98,17 @@ def check_tied_scales(graph: Graph, scales: Mapping[str, np.float32]) -> None:
     for layer in graph:
         if len({scales[name] for name in layer.tied_tensors}) > 1:
             raise ValueError(f"the scales around {layer.name} differ")
+
+
+def check_zero_points(graph: Graph, zero_points: Mapping[str, float]) -> None:
+    for name, zero in zero_points.items():
+        if zero not in range(UINT8_MAX + 1):
+            raise ValueError(f"the zero point of {name} is {zero:g}, not one of 0 to {UINT8_MAX}")
+        if graph[name].is_head or not graph.is_signed(graph[name]):
+            raise ValueError(f"{name} cannot have a zero point")
+    for layer in graph:
+        if len({zero_points.get(name) for name in layer.tied_tensors}) > 1:
+            raise ValueError(f"the zero points around {layer.name} differ")
 
 
 def _has_plain_window(layer: Layer) -> bool:

@@ -17,12 +17,13 @@ from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike, write_atomically
 from aeroyolo.ir.card import CARD_KEY, ModelCard, parse_card
 from aeroyolo.ir.graph import NORM_PARTS, WEIGHT_BITS, Graph, Layer
-from aeroyolo.ir.validation import check_graph, check_tied_scales, check_values
+from aeroyolo.ir.validation import check_graph, check_tied_scales, check_values, check_zero_points
 from aeroyolo.stored import first_fault
 
 GRAPH_KEY = "aeroyolo.graph"
 TRAINING_KEY = "aeroyolo.training"
 NORM_EPSILON = 1e-3
+ZERO_POINTS_VERSION = 3  # of the card
 # In the training record of a float checkpoint made from INT8 weights: the bits that they had.
 LIFTED = "lifted"
 GRAPH_JSON = TypeAdapter(Graph)
@@ -53,6 +54,11 @@ class Checkpoint:
         names = (layer.name for layer in self.graph if not layer.is_head)
         return {name: self.tensors[f"{name}.scale"][0] for name in names}
 
+    def zero_points(self) -> dict[str, int]:
+        """Of an INT8 checkpoint: of the layers whose output is uint8."""
+        found = ((x.name, self.tensors.get(f"{x.name}.zero_point")) for x in self.graph)
+        return {name: int(zero.item()) for name, zero in found if zero is not None}
+
     def weight_bits(self, layer: Layer) -> int:
         """Of an INT8 checkpoint."""
         return int(self.tensors[f"{layer.name}.weight_bits"][0])
@@ -63,8 +69,13 @@ class Checkpoint:
         return record.get("step", 0) if recipe in (None, record.get("recipe")) else 0
 
     def save(self, path: PathLike) -> Path:
+        card = self.card.model_dump_json()
+        if self.zero_points():  # which an older reader would ignore
+            stored = json.loads(card)
+            version = max(stored["format_version"], ZERO_POINTS_VERSION)
+            card = json.dumps(stored | {"format_version": version})
         metadata = {
-            CARD_KEY: self.card.model_dump_json(),
+            CARD_KEY: card,
             GRAPH_KEY: GRAPH_JSON.dump_json(self.graph, by_alias=True).decode(),
             TRAINING_KEY: json.dumps(self.training),
         }
@@ -100,6 +111,8 @@ def checked(checkpoint: Checkpoint) -> Checkpoint:
             check_values(name, checkpoint.tensors[name], shape, LOWER_BOUNDS.get(part, -np.inf))
     if is_int8:
         check_tied_scales(graph, checkpoint.activation_scales())
+        zeros = {x.name: checkpoint.tensors.get(f"{x.name}.zero_point") for x in graph}
+        check_zero_points(graph, {k: zero.item() for k, zero in zeros.items() if zero is not None})
         for layer in graph.convolutions:
             if (bits := checkpoint.weight_bits(layer)) not in WEIGHT_BITS:
                 raise ValueError(f"{layer.name} has weights of {bits} bits")

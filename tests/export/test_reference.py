@@ -10,7 +10,7 @@ from aeroyolo.ir.graph import Graph
 from aeroyolo.ir.integer_graph import IMAGE_SCALE, IntegerConv, IntegerGraph
 from aeroyolo.model.networks import build_network
 from aeroyolo.model.scope import Scope
-from tests.support.synthetic import random_frame, random_integer_graph
+from tests.support.synthetic import random_frame, random_integer_graph, with_random_weights
 
 
 def taps(x, layer, border):
@@ -39,12 +39,15 @@ def plain_trace(ints, frame):
                 y = inputs[0] + inputs[1]
             else:
                 weight = ints.convs[layer.name].weight.astype(np.int64)
+                zero = ints.zero_points.get(layer.inputs[0], 0)
                 if layer.depthwise:
                     weight = weight * np.eye(layer.channels, dtype=np.int64)[..., None, None]
-                y = sum(x @ weight[:, :, i, j].T for i, j, x in taps(inputs[0], layer, 0))
+                y = sum(x @ weight[:, :, i, j].T for i, j, x in taps(inputs[0], layer, zero))
             sums[layer.name], own = y, constants[layer.name]
             limits = (-32768, 32767) if layer.op == "head" else ints.limits(layer)
-            y = np.clip((y * own.multiplier + own.offset) >> own.shift, *limits)
+            y = (y * own.multiplier + own.offset) >> own.shift
+            y = y.clip(*limits) if own.table is None else own.table.take(y, mode="clip")
+            y = y.astype(np.int64)
         outputs[layer.name] = y
     return outputs, sums
 
@@ -59,10 +62,43 @@ def assert_equals_plain(ints, frame):
     return trace
 
 
-@pytest.mark.parametrize("name", ["el-yolov5n", "yolov5n", "lai-yolov5p"])
-def test_every_layer_equals_plain_integer_arithmetic(name):
-    trace = assert_equals_plain(random_integer_graph(name), random_frame((160, 96), seed=1))
+@pytest.mark.parametrize(
+    ("name", "activation"),
+    [("el-yolov5n", "relu"), ("yolov5n", "relu"), ("lai-yolov5p", "relu"), ("el-yolov5p", "silu")],
+)
+def test_every_layer_equals_plain_integer_arithmetic(name, activation):
+    ints = random_integer_graph(name, activation=activation)
+    trace = assert_equals_plain(ints, random_frame((160, 96), seed=1))
     assert all(len(np.unique(output)) > 10 for output in trace.outputs.values())
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize("activation", ["silu", "leaky_relu", "hardswish"])
+def test_every_layer_is_near_its_real_arithmetic(activation, symmetric):
+    """From real values alone, which no zero point, padding or table may disturb."""
+    ints = with_random_weights(
+        *build_network("yolov5p", "abc", 64, activation), symmetric=symmetric
+    )
+    assert bool(ints.zero_points) != symmetric
+    trace = IntegerReference(ints).trace(random_frame((64, 64), seed=1))
+
+    def real(name):
+        return (trace.outputs[name] - float(ints.zero_points.get(name, 0))) * ints.scales[name]
+
+    for layer in (x for x in ints.graph if x.op in ("conv", "add", "pool")):
+        x = real(layer.inputs[0])
+        if layer.op == "conv":
+            conv = ints.convs[layer.name]
+            y = sum(x @ conv.weight[:, :, i, j].T for i, j, x in taps(x, layer, 0))
+            y = layer.activation_rule.function(y * conv.weight_scale + conv.bias, layer.slope)
+        elif layer.op == "pool":
+            y = np.max([x for _, _, x in taps(x, layer, -np.inf)], axis=0)
+        else:
+            y = x + real(layer.inputs[1])
+        steps = y / ints.scales[layer.name] + ints.zero_point(layer)
+        errors = trace.outputs[layer.name] - steps.clip(*ints.limits(layer))
+        assert np.abs(errors).max() < 1.6, layer.name
+        assert errors.std() < 0.5, layer.name  # rounding alone gives 0.29
 
 
 def test_sums_beyond_float32_are_exact():

@@ -155,6 +155,36 @@ def test_the_cpu_agrees_with_the_fpga_on_a_dead_channel(ratio, bias):
         assert np.abs(head - expected).mean() < 0.005  # a few values round the other way
 
 
+@pytest.fixture(scope="module")
+def silu():
+    return random_integer_graph("yolov5p", activation="silu")
+
+
+@pytest.mark.parametrize(
+    ("ratio", "bias"),
+    [(1e-12, 7.3), (1e-30, -30), (0.0, 0.0), (1e-7, 200.4), (1e-3, 1e12), (1e-3, -1e12)],
+)
+def test_a_dead_channel_before_a_table_keeps_its_output(silu, ratio, bias):
+    layer, scale = silu.graph[RELU], silu.scales[RELU]
+    trace = IntegerReference(with_channel(silu, RELU, ratio=ratio, bias=bias)).trace(FRAME)
+    expected = layer.activation_rule.function(bias * scale, 0) / scale + silu.zero_point(layer)
+    np.testing.assert_allclose(trace.outputs[RELU][..., 0], min(expected, 255), atol=1.1)
+
+
+def test_a_steep_channel_before_a_table_keeps_its_threshold(silu):
+    layer = silu.graph[RELU]
+    sums = IntegerReference(silu).trace(FRAME).sums[RELU][..., 0]
+    sums = sums + (silu.raw_sum_bias(layer) - silu.accumulator_bias(layer))[0]
+    threshold = int(np.median(sums))
+    steep = with_channel(silu, RELU, ratio=1e6, bias=-1e6 * threshold)
+    output = IntegerReference(steep).trace(FRAME).outputs[RELU][..., 0]
+    assert np.array_equal(output > silu.zero_point(layer), sums > threshold)
+
+
+def test_zero_points_leave_the_heads_their_fine_steps(silu):
+    assert requantiser(silu, silu.graph[HEAD]).output_scale.max() < 0.005
+
+
 def test_lowering_keeps_the_weights_that_only_the_dsp_cannot_take():
     checkpoint = load_checkpoint(STORED / "int8.safetensors")
     weight = lower(checkpoint).convs["down2"].weight

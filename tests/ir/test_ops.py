@@ -104,7 +104,8 @@ def test_an_activation_is_the_same_in_pytorch_in_the_file_and_on_the_cpu(activat
     scale, activated = ints.scales["conv"], ACTIVATE[activation](sums.clone(), 0.1).numpy()
     assert np.allclose(ACTIVATIONS[activation].function(sums.numpy(), 0.1), activated, atol=1e-6)
     assert (activated.min() >= 0) == ACTIVATIONS[activation].never_negative
-    expected = convolved("head1", np.rint(activated / scale).clip(-128, 127) * scale)
+    ends = np.subtract(ints.limits(ints.graph["conv"]), ints.zero_point(ints.graph["conv"]))
+    expected = convolved("head1", np.rint(activated / scale).clip(*ends) * scale)
     feed = {"images": np.float32(frame.transpose(2, 0, 1)[None] / 255)}
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

@@ -23,7 +23,7 @@ from aeroyolo.ir.integer_graph import (
 )
 from aeroyolo.model.networks import build_network
 from aeroyolo.model.scope import Scope
-from aeroyolo.quant.scales import tied_groups
+from aeroyolo.quant.scales import has_zero_point, tied_groups
 
 CALIBRATION_SIZE = (96, 96)
 CLASSES = ("car", "person", "boat")
@@ -44,9 +44,9 @@ def random_frame(size: Size, seed: int = 0) -> np.ndarray:
 
 
 def random_integer_graph(
-    name: str = "el-yolov5n", size: SizeLike = 64, seed: int = 0
+    name: str = "el-yolov5n", size: SizeLike = 64, seed: int = 0, activation: str = "relu"
 ) -> IntegerGraph:
-    return with_random_weights(*build_network(name, CLASSES, size), seed)
+    return with_random_weights(*build_network(name, CLASSES, size, activation), seed)
 
 
 def tiny_graph(size: SizeLike = (64, 32)) -> IntegerGraph:
@@ -69,13 +69,20 @@ def tiny_graph(size: SizeLike = (64, 32)) -> IntegerGraph:
     return with_random_weights(Graph(tuple(scope.layers)), card, bits=bits)
 
 
-def with_random_weights(graph: Graph, card: ModelCard, seed: int = 0, bits=None) -> IntegerGraph:
+def with_random_weights(
+    graph: Graph, card: ModelCard, seed: int = 0, bits=None, symmetric: bool = False
+) -> IntegerGraph:
+    """With zero points wherever calibration gives them, unless it is to be `symmetric`."""
     rng = np.random.default_rng(seed)
     scales = _tied_scales(graph, rng)
-    convs = {}
+    convs, zeros = {}, {}
+    for group in [] if symmetric else tied_groups(graph):
+        if has_zero_point(graph, group):
+            zeros |= dict.fromkeys(group, int(rng.integers(10, 40)))
+            scales |= {name: scales[name] / 2 for name in group}
 
     def calibrate(layer: Layer, inputs: Sequence[np.ndarray]) -> np.ndarray:
-        """Choose the layer's weights, and return its output, not rounded, in steps."""
+        """Choose the layer's weights, and return its output, not rounded, in steps from 0."""
         if not layer.rule.accumulates:
             return rearranged(layer, inputs)
         x = inputs[0]
@@ -87,7 +94,7 @@ def with_random_weights(graph: Graph, card: ModelCard, seed: int = 0, bits=None)
             limit = weight_limit((bits or {}).get(layer.name, 8))
             weight = np.rint(weight * limit / np.abs(weight).max(axis=(1, 2, 3), keepdims=True))
             dense = weight * np.eye(layer.channels)[..., None, None] if layer.depthwise else weight
-            sums = np.tensordot(windows(pad(x, layer), layer), dense.transpose(2, 3, 1, 0), 3)
+            sums = np.tensordot(windows(pad(x, layer, 0), layer), dense.transpose(2, 3, 1, 0), 3)
             # As batch norm would: each channel gets its own spread and mean.
             spread = rng.uniform(0.3, 0.9, layer.channels)
             mean = rng.normal(-4 if layer.is_head else 0.1, 0.3, layer.channels)
@@ -102,11 +109,13 @@ def with_random_weights(graph: Graph, card: ModelCard, seed: int = 0, bits=None)
             real = sums * step + bias
         if layer.is_head:
             return real
-        least = -128 if graph.is_signed(layer) else 0
-        return np.clip(real / scales[layer.name], least, 127).astype(np.float32)
+        steps = layer.activation_rule.function(real, layer.slope) / scales[layer.name]
+        return np.clip(steps, *np.subtract(ints.limits(layer), ints.zero_point(layer)), dtype="f")
 
+    card = card.model_copy(update={"precision": "int8"})
+    ints = IntegerGraph(card, graph, convs, scales, zeros)
     graph.run(IMAGE_LEVELS[random_frame(CALIBRATION_SIZE, seed)].astype(np.float32), calibrate)
-    return IntegerGraph(card.model_copy(update={"precision": "int8"}), graph, convs, scales)
+    return ints
 
 
 def _tied_scales(graph: Graph, rng: np.random.Generator) -> dict[str, np.float32]:
