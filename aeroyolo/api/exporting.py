@@ -12,7 +12,7 @@ def export(
 ) -> Exported:
     """Write a checkpoint or an ONNX file as `onnx`, `qonnx`, `tensorrt` or `fpga`.
 
-    For `onnx`, `real_concat` puts Q/DQ on both sides of each concat, for trtexec and DeepStream.
+    For `onnx`, `for_tensorrt` writes INT8 in the form that trtexec and DeepStream need.
 
     For `fpga`, `out` is a folder. `board` (a name or a .toml file), `budget`, `dsp`, `fps`, `clock`
     and `on_chip` are as for `plan`. The bitstream is built where AMD's tools are installed, unless

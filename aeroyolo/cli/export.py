@@ -20,12 +20,11 @@ def command(
     to: Annotated[str, Option(help="onnx, qonnx, tensorrt or fpga.")],
     out: Annotated[Path, Option("--out", "-o", help="The file to write; for fpga, a folder.")],
     size: options.Size = None,
-    real_concat: Annotated[
+    for_tensorrt: Annotated[
         bool,
         Option(
-            "--real-concat",
-            help="ONNX with Q/DQ on both sides of each concat, for trtexec and DeepStream. "
-            "OpenVINO misreads it.",
+            "--for-tensorrt",
+            help="INT8 ONNX in the form that trtexec and DeepStream need. OpenVINO misreads it.",
         ),
     ] = False,
     precision: Annotated[
@@ -46,7 +45,7 @@ def command(
     """Write a model as ONNX, QONNX, a TensorRT engine or an FPGA accelerator."""
     fpga = {"board": board, "bitstream": bitstream, **limits}
     engine = {"precision": precision, "batch": batch, "builder": builder}
-    chosen = {"size": size, "real_concat": real_concat, "timing_cache": timing_cache}
+    chosen = {"size": size, "for_tensorrt": for_tensorrt, "timing_cache": timing_cache}
     run("export", json, show, model, to, out, **chosen, **engine, **fpga)
 
 

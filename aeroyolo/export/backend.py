@@ -24,7 +24,7 @@ class ExportedFile(Exported):
 
 @dataclass(frozen=True)
 class OnnxOptions:
-    real_concat: bool = False
+    for_tensorrt: bool = False
 
 
 class OnnxFileTarget(Target[Options]):
@@ -48,11 +48,10 @@ class Onnx(OnnxFileTarget[OnnxOptions]):
 
     def build(self, model: PathLike, size: SizeLike | None, options: OnnxOptions) -> "ModelProto":
         from aeroyolo.export.load import load_portable_onnx
-        from aeroyolo.export.onnx_files import Int8FileBuilder, QdqBuilder, simplified
+        from aeroyolo.export.onnx_files import simplified
 
         require(self.extra)
-        builder = QdqBuilder if options.real_concat else Int8FileBuilder
-        return simplified(load_portable_onnx(model, size, builder)[0])
+        return simplified(load_portable_onnx(model, size, options.for_tensorrt)[0])
 
 
 class Qonnx(OnnxFileTarget[NoOptions]):

@@ -7,7 +7,7 @@ import onnx
 
 from aeroyolo.errors import UserError
 from aeroyolo.export.lower import lower
-from aeroyolo.export.onnx_files import FloatBuilder, QdqBuilder
+from aeroyolo.export.onnx_files import FloatBuilder, Int8FileBuilder, QdqBuilder
 from aeroyolo.export.onnx_opening import load_onnx
 from aeroyolo.export.onnx_reader import read_integer_graph
 from aeroyolo.files import PathLike
@@ -55,8 +55,11 @@ def load_integer_graph(model: PathLike, size: SizeLike | None = None) -> Integer
 
 
 def load_portable_onnx(
-    model: PathLike, size: SizeLike | None, int8: type[QdqBuilder] = QdqBuilder
+    model: PathLike, size: SizeLike | None, for_tensorrt: bool = True
 ) -> tuple[onnx.ModelProto, ModelCard]:
-    """Float, or signed Q/DQ as `int8` writes it, whichever the model is."""
+    """Float or Q/DQ, whichever the model is."""
     loaded = load_model(model, size)
-    return (int8(loaded).build(), loaded.card) if isinstance(loaded, IntegerGraph) else loaded
+    if not isinstance(loaded, IntegerGraph):
+        return loaded
+    builder = QdqBuilder(loaded.symmetric()) if for_tensorrt else Int8FileBuilder(loaded)
+    return builder.build(), loaded.card

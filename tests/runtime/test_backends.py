@@ -85,10 +85,10 @@ def test_a_target_that_runs_nothing_is_no_back_end_for_a_model(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("real_concat", [False, True])
-def test_a_concat_joins_real_values_only_on_request(real_concat, tmp_path):
-    api.export(write_tiny_onnx(tmp_path), "onnx", tmp_path / "a.onnx", real_concat=real_concat)
+@pytest.mark.parametrize("for_tensorrt", [False, True])
+def test_a_concat_joins_real_values_only_on_request(for_tensorrt, tmp_path):
+    api.export(write_tiny_onnx(tmp_path), "onnx", tmp_path / "a.onnx", for_tensorrt=for_tensorrt)
     nodes = onnx.load(tmp_path / "a.onnx").graph.node
     makers = {node.output[0]: node.op_type for node in nodes}
     joined = {makers[x] for node in nodes if node.op_type == "Concat" for x in node.input}
-    assert joined == {"DequantizeLinear" if real_concat else "QuantizeLinear"}
+    assert joined == {"DequantizeLinear" if for_tensorrt else "QuantizeLinear"}
