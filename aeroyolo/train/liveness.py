@@ -25,7 +25,8 @@ def keeping_alive(network: Network) -> Callable[[], None]:
     norms = [x for x in network.modules() if isinstance(x, torch.nn.BatchNorm2d) and x.training]
     if not norms:
         return lambda: None
-    gains, shifts = [norm.weight for norm in norms], [norm.bias for norm in norms]
+    gains: list[Tensor] = [norm.weight for norm in norms]
+    shifts: list[Tensor] = [norm.bias for norm in norms]
     first_gain, first_shift = torch.cat(gains).detach(), torch.cat(shifts).detach()
     sign = torch.where(first_gain < 0, -1.0, 1.0)
     least = first_gain.abs().clamp(1e-6, LEAST_GAIN)
