@@ -105,7 +105,7 @@ _TABLE = (
     ),
     Extra("simulate", "Simulating the FPGA's RTL", ("jinja2",), ("plan", "conda"), ("verilator",)),
     Extra("synthesise", "Synthesising the FPGA's RTL", (), ("conda",), ("yosys",)),
-    Extra("weights", "The starter model (non-commercial)", ("aeroyolo_weights",)),
+    Extra("weights", "A starter model", ("aeroyolo_weights",)),
 )
 EXTRAS = {extra.name: extra for extra in _TABLE}
 

@@ -52,8 +52,8 @@ def deploy(
     the dataset's classes or has SiLU where `board` is given, or if an option of training asks for
     it. `minutes` bounds training and QAT together. `limits` are as for `plan`; only for a given
     `board` are weight bits lowered, and the bitstream built where AMD's tools are installed.
-    `score_all` also scores the stages between the float model and the ONNX file, and the integer
-    reference.
+    The ONNX file is scored on all validation images, and compared with the float model on up to
+    200. `score_all` scores every stage on all of them, and the integer reference too.
 
     A second call continues, and redoes only the steps whose inputs have changed. If a target
     fails, the other steps still run and the error is raised after the report.
@@ -69,8 +69,8 @@ def deploy(
         origin = Origin(model, weights, size, activation, alpha, needs_relu=board is not None)
         targets = choose_targets(origin, bits, fpga_limits, has_board=board is not None)
         dataset = origin.open_dataset(data, {"bands": bands, "map_classes": map_classes})
-        plan = plan_deployment(cache, origin, dataset, targets, minutes, bits, size, settings)
-        validation = Validation(plan.dataset, ends_on_all_images=True)
+        plan = plan_deployment(cache, origin, dataset, targets, minutes, bits, settings)
+        validation = Validation(plan.dataset, ends_on_all_images=score_all)
         cache.run_all(
             *deploy_steps.training_steps(plan, validation),
             deploy_steps.quantising_step(plan),

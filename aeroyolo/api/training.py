@@ -16,7 +16,7 @@ from aeroyolo.train.run import Tuning
 
 
 def train(
-    model: PathLike,
+    model: PathLike | None,
     data: DataLike,
     out: PathLike,
     *,
@@ -38,17 +38,19 @@ def train(
 ) -> TrainResult:
     """Train into `out/float.safetensors`, alone or under `torchrun`.
 
-    `model` is a network's name, or a float or INT8 model to fine-tune. The layers of `weights`
-    that match are taken over. `lr`, `batch`, `freeze` and `augment` change the recipe. `bands` are
-    by default those of a trained model. `cache_gb` caps the decoded images that each rank holds.
+    `model` is a network's name, or a float or INT8 model to fine-tune. If it or `size` is None, it
+    is chosen from the data, the time and the machine. The layers of `weights` that match are taken
+    over. `lr`, `batch`, `freeze` and `augment` change the recipe. `bands` are by default those of a
+    trained model. `cache_gb` caps the decoded images that each rank holds.
     """
     require("train")
     budget = training_budget(minutes, epochs, recipe.lower())
     settings = Settings(seed, cache_gb, recipe.lower(), Tuning(lr, batch, freeze, augment))
-    if settings.recipe == "paper" and is_network_name(locate(model)):
+    if settings.recipe == "paper" and (model is None or is_network_name(locate(model))):
         activation = activation or "silu"
     with open_cache(out) as cache:
         origin = Origin(model, weights, size, activation, alpha)
         dataset = origin.open_dataset(data, {"bands": bands, "map_classes": map_classes})
-        start = origin.start(dataset)
-        return train_and_score(cache, start, origin.files, dataset, budget, settings)
+        if settings.recipe != "paper":  # which has its own network and size
+            origin.choose(cache, dataset, budget.minutes)
+        return train_and_score(cache, origin, dataset, budget, settings)

@@ -18,7 +18,7 @@ def command(
     data: options.Data,
     out: options.OutFolder,
     model: Annotated[
-        str | None, Option(help=f"A name, or a trained model; {defaults.MODEL} by default.")
+        str | None, Option(help="A name, or a trained model; by default a network that suits.")
     ] = None,
     minutes: Annotated[float, Option(help="For training and QAT together.")] = defaults.MINUTES,
     weights: options.Weights = None,
@@ -27,7 +27,7 @@ def command(
     size: options.Size = None,
     seed: options.Seed = 0,
     score_all: Annotated[
-        bool, Option("--score-all", help="Also score each INT8 stage and the integer reference.")
+        bool, Option("--score-all", help="Score every stage on all validation images.")
     ] = False,
     bits: options.Bits = None,
     board: Annotated[
@@ -49,6 +49,8 @@ def show(result: "DeployResult") -> Iterator[str]:
     scores = {name: by_name[f"score_{name}"] for name in STAGES if f"score_{name}" in by_name}
     if scores["int8"] == scores["onnx"]:
         del scores["int8"]  # it was not scored apart
+    if sample := scores["onnx"].get("sample"):
+        scores |= {"onnx": sample, f"onnx, on all {scores['onnx']['images']:,}": scores["onnx"]}
     yield from train.show_accuracy(verdict, scores)
     yield f"Protocol: {steps['score_float']['protocol']}."
     yield ""

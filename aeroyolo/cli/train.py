@@ -1,5 +1,5 @@
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Option
 
@@ -8,16 +8,19 @@ from aeroyolo.cli import options
 from aeroyolo.cli.shell import run, table
 
 if TYPE_CHECKING:
+    from aeroyolo.metrics.agreement import Agreement
     from aeroyolo.metrics.verdict import Accuracy, Verdict
     from aeroyolo.pipeline.quantising import QuantizeResult
     from aeroyolo.pipeline.training import TrainResult
 
+MODEL = "A name such as el-yolov5s, or a model to fine-tune; by default a network that suits."
+
 
 @options.with_groups(options.TUNING, options.DATA_OPTIONS)
 def command(
-    model: Annotated[str, Argument(help="A name such as el-yolov5s, or a model to fine-tune.")],
     data: options.Data,
     out: options.OutFolder,
+    model: Annotated[str | None, Argument(help=MODEL)] = None,
     minutes: Annotated[
         float | None, Option(help=f"Wall-clock time; {defaults.MINUTES:g} by default.")
     ] = None,
@@ -40,6 +43,8 @@ def command(
 
 def show(result: "TrainResult | QuantizeResult") -> Iterator[str]:
     yield from show_accuracy(result["verdict"], result["scores"])
+    if agreement := cast("Agreement | None", result.get("agreement")):
+        yield from show_agreement({"int8": agreement})
     yield f"{result['checkpoint']}: {result['steps']:,} steps in {result['seconds']:.0f} s"
 
 
@@ -48,6 +53,14 @@ def show_accuracy(verdict: "Verdict", scores: Mapping[str, "Accuracy"]) -> Itera
     if verdict["advice"]:
         yield verdict["advice"]
     if scores:
-        heading = f"measured on {max(row['images'] for row in scores.values()):,} validation images"
+        heading = f"measured on {min(row['images'] for row in scores.values()):,} validation images"
         rows = [(stage, row["ap50"], row["ap"]) for stage, row in scores.items()]
         yield from table([(heading, "AP50", "AP"), *rows])
+
+
+def show_agreement(stages: Mapping[str, "Agreement"]) -> Iterator[str]:
+    keys, first = ("float_boxes", "int8_boxes", "shared", "agreement"), next(iter(stages.values()))
+    heading = f"measured on {first['images']:,} held-out images"
+    rows = [(stage, *map(row.get, keys)) for stage, row in stages.items()]
+    yield from table([(heading, "float boxes", "INT8 boxes", "shared", "agreement"), *rows])
+    yield f"Boxes score {first['conf']:g} or more. A shared one has the same class, at IoU 0.5."

@@ -10,7 +10,13 @@ from typing_extensions import NotRequired, TypedDict
 from aeroyolo import defaults
 from aeroyolo.data.dataset import ANY_CLASS, Sample
 from aeroyolo.ir.card import LEAST_CONF
-from aeroyolo.metrics.protocols import COCO_BANDS, NO_LIMIT, Protocol
+from aeroyolo.metrics.protocols import (
+    COCO_BANDS,
+    MOST_DETECTIONS,
+    NO_LIMIT,
+    Protocol,
+    find_protocol,
+)
 from aeroyolo.runtime.decode import Detections
 
 COCO_IOUS = np.linspace(0.5, 0.95, 10).tolist()
@@ -116,6 +122,15 @@ def score(
         "protocol": str(protocol),
         "images_at_limit": sum(map(protocol.reaches_limit, detections)),
     }
+
+
+def count_matches(
+    samples: Sequence[Sample], detections: Sequence[Detections], classes: Sequence[str]
+) -> np.ndarray:
+    """Each class's true detections, detections and objects, with no limit on their number."""
+    protocol = find_protocol("coco", MOST_DETECTIONS)
+    truth, results = _truth(samples, classes, protocol), _results(detections, protocol)
+    return _match(truth, results, protocol, (0, NO_LIMIT), len(classes)).counts(0)
 
 
 def _evaluate(

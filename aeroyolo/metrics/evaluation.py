@@ -43,6 +43,7 @@ class Scores(Metrics):
     size: NotRequired[list[int]]
     tile_zoom: NotRequired[float]
     files: NotRequired[list[str]]
+    sample: NotRequired["Scores"]  # in `deploy`: on the images that the float model was scored on
 
 
 @dataclass(frozen=True)
@@ -78,13 +79,21 @@ def evaluate_model(
         was_held_out = has_marks(dataset, card.held_out)
         dataset, split = _choose_split(dataset, rules.get("split"), was_held_out)
         dataset = dataset.for_model(card)
-        detections = _detect(detector, dataset.split(split))
+        detections = detect_all(detector, dataset.split(split))
     conf = conf or card.default_conf
     scores = _score(dataset, split, detections, protocol, conf, detector.runner.backend)
     scores["size"] = list(card.size)
     if tiling:
         scores["tile_zoom"] = tiling.zoom
     return Evaluation(scores, dataset, detections)
+
+
+def score_part(done: Evaluation, part: slice) -> Scores:
+    """On some of its images, by the dataset's own protocol. The model is not run again."""
+    scores, dataset = done.scores, done.dataset
+    samples, protocol = dataset.split(scores["split"])[part], find_protocol(dataset.protocol)
+    metrics = score(samples, done.detections[part], dataset.classes, protocol, scores["conf"])
+    return {**scores, **metrics, "images": len(samples)}
 
 
 def evaluate_file(predictions: Path, dataset: Dataset, **rules: Unpack[Rules]) -> Evaluation:
@@ -130,7 +139,7 @@ def _default_split(dataset: Dataset) -> str:
     return name
 
 
-def _detect(detector: Detector, samples: Sequence[Sample]) -> list[Detections]:
+def detect_all(detector: Detector, samples: Sequence[Sample]) -> list[Detections]:
     paths = [sample.path for sample in samples]
     with closing(detector.predict(paths)) as results:
         tracked = zip(track(paths, "Scoring"), results, strict=True)

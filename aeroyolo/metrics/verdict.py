@@ -1,11 +1,15 @@
 """Whether a model's scores make it worth shipping, and what to do if not."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from typing_extensions import TypedDict
 
+if TYPE_CHECKING:
+    from aeroyolo.metrics.agreement import Agreement
+
 LEAST_AP50 = 0.1  # under it, most objects are missed or most boxes are wrong
 MOST_LOST = 0.1  # of the AP or the AP50, by a change of form
+LEAST_AGREEMENT, LEAST_BOXES = 0.8, 10
 
 
 class Accuracy(TypedDict):
@@ -25,12 +29,14 @@ def judge(
     int8: Accuracy | None = None,
     *,
     silu: Accuracy | None = None,
+    int8_on_all: Accuracy | None = None,
     is_trained_here: bool,
     least_bits: int = 8,
 ) -> Verdict:
     """`original` is the float model, and `silu` what it was before its SiLU became ReLU.
 
-    Of several faults the earliest is named, as the later ones may follow from it.
+    `int8_on_all` is on all images, if the others are on a part. Of several faults the earliest is
+    named, as the later ones may follow from it.
     """
     if original is None:
         advice = "Score it on labelled validation images with `aeroyolo eval` before you use it."
@@ -52,16 +58,33 @@ def judge(
         )
         return Verdict(kind="not_learned", summary=summary, advice=advice)
     if int8 and (loss := _loss(original, int8)):
-        advice = "Allow more --minutes for QAT" + (
-            f", or more than {least_bits} weight bits: raise --bits, or choose a larger --board "
-            "or --budget, or a smaller --size."
-            if least_bits < 8
-            else ", or run the float model: `aeroyolo export` writes it as ONNX or an FP16 engine."
-        )
+        advice = _int8_advice(least_bits)
         return Verdict(kind="int8_loss", summary=f"INT8 lost {loss}.", advice=advice)
-    name, shipped = ("INT8", int8) if int8 else ("float", original)
+    name, shipped = ("INT8", int8_on_all or int8) if int8 else ("float", original)
     summary = f"The {name} model scores AP50 {shipped['ap50']:.4f} and AP {shipped['ap']:.4f}."
     return Verdict(kind="ok", summary=summary, advice=None)
+
+
+def judge_agreement(found: "Agreement", least_bits: int = 8) -> Verdict:
+    """Without labels, only what INT8 changed can be known."""
+    share, boxes = found["agreement"], found["float_boxes"]
+    if share is None or boxes < LEAST_BOXES:
+        summary = f"The float model finds {boxes} objects here: too few to check INT8 by."
+        advice = "Give more images, which show what it detects, and check --size and --bands."
+        return Verdict(kind="unscored", summary=summary, advice=advice)
+    summary = f"INT8 agrees with the float model on {share:.1%} of their boxes."
+    if share < LEAST_AGREEMENT:
+        return Verdict(kind="int8_loss", summary=summary, advice=_int8_advice(least_bits))
+    return Verdict(kind="ok", summary=f"{summary} Accuracy itself needs labels.", advice=None)
+
+
+def _int8_advice(least_bits: int) -> str:
+    return "Allow more --minutes for QAT" + (
+        f", or more than {least_bits} weight bits: raise --bits, or choose a larger --board "
+        "or --budget, or a smaller --size."
+        if least_bits < 8
+        else ", or run the float model: `aeroyolo export` writes it as ONNX or an FP16 engine."
+    )
 
 
 def _loss(before: Accuracy, after: Accuracy) -> str | None:

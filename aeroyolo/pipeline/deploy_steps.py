@@ -11,7 +11,7 @@ from aeroyolo.bench.results import BenchResult
 from aeroyolo.data.dataset import Sample
 from aeroyolo.errors import UserError
 from aeroyolo.fpga.plan.limits import DoesNotFit
-from aeroyolo.metrics.evaluation import Scores, evaluate_model
+from aeroyolo.metrics.evaluation import Scores, evaluate_model, score_part
 from aeroyolo.pipeline.deploying import FPGA, Deployment
 from aeroyolo.pipeline.quantising import (
     FloatModel,
@@ -20,7 +20,13 @@ from aeroyolo.pipeline.quantising import (
     fit_bits,
 )
 from aeroyolo.pipeline.steps import Step
-from aeroyolo.pipeline.training import TrainingSummary, Validation, train_into
+from aeroyolo.pipeline.training import (
+    TrainingSummary,
+    Validation,
+    sampled_part,
+    train_into,
+    validation_sample,
+)
 from aeroyolo.report.findings import Findings
 from aeroyolo.runtime.backends import export_model, find_runtime, targets
 from aeroyolo.runtime.letterbox import resize
@@ -109,7 +115,7 @@ def _check_finn_layers(model: Path, sample: Sample) -> Mapping[str, object]:
 
 
 def scoring_steps(plan: Deployment, validation: Validation, score_all: bool) -> Iterator[Step]:
-    """By default, only what went in and what is shipped."""
+    """By default only what is shipped, and on a sample of the images what went in."""
     paths, dataset = plan.paths, plan.dataset
     has_reference = score_all and not find_runtime("reference").obstacle(plan.start.graph)
     stages = (
@@ -121,14 +127,21 @@ def scoring_steps(plan: Deployment, validation: Validation, score_all: bool) -> 
         ("reference", "integer reference", "onnx", "reference", has_reference),
     )
 
+    sample = dataset if score_all else validation_sample(dataset)
+
     def score(key: str, backend: str | None) -> Scores:
         if key == "float" and validation.final:  # training has just ended with this
             return validation.final
-        return evaluate_model(paths[key], dataset, size=plan.size, backend=backend).scores
+        images = dataset if key == "onnx" else sample
+        done = evaluate_model(paths[key], images, size=plan.size, backend=backend)
+        if done.scores["images"] == len(sample.split("val")):
+            return done.scores
+        return {**done.scores, "sample": score_part(done, sampled_part(dataset))}
 
     for name, title, key, backend, is_wanted in stages:
         if is_wanted:
-            inputs = [paths[key], plan.size, dataset.fingerprint("val"), dataset.protocol]
+            images = [x.fingerprint("val") for x in (dataset, sample)]
+            inputs = [paths[key], plan.size, *images, dataset.protocol]
             work = partial(score, key, backend)
             yield Step(f"score_{name}", f"Score the {title}", work, inputs, (), SCORING_LIBRARIES)
 
@@ -161,11 +174,18 @@ def report_step(plan: Deployment) -> Step:
         from aeroyolo.report.page import write_report
 
         does_not_fit = chosen.does_not_fit or isinstance(cache.errors.get(FPGA), DoesNotFit)
-        found = Findings(plan.verdict(), plan.results, chosen.skipped, cache.failures, does_not_fit)
+        found = Findings(
+            plan.verdict(),
+            plan.results,
+            chosen.skipped,
+            cache.failures,
+            does_not_fit,
+            plan.origin.choices,
+        )
         write_report(paths, plan.dataset, found)
         return {}
 
     models = [paths[key] for key in ("float", "int8", "onnx")]
     data = [plan.dataset.root.resolve().name, *map(plan.dataset.fingerprint, ("train", "val"))]
-    inputs = [cache.results, chosen.skipped, cache.failures, *models, *data]
+    inputs = [cache.results, chosen.skipped, cache.failures, plan.origin.choices, *models, *data]
     return Step("report", "Write the report", work, inputs, [paths["report"]])

@@ -16,6 +16,7 @@ from aeroyolo.ir.card import Size
 from aeroyolo.ir.graph import Graph
 from aeroyolo.metrics.verdict import Verdict, judge
 from aeroyolo.model.start import Start
+from aeroyolo.pipeline.choices import Choice
 from aeroyolo.pipeline.origin import Origin
 from aeroyolo.pipeline.quantising import (
     CALIBRATED_FILE,
@@ -48,6 +49,7 @@ class StepResults(Measurements):
 
 class DeployResult(TypedDict):
     verdict: Verdict
+    choices: list[Choice]
     silu: NotRequired[str]
     float: str
     calibrated: str
@@ -119,9 +121,11 @@ class Deployment:
         return cast(StepResults, self.cache.results)
 
     def verdict(self) -> Verdict:
+        shipped = self.results["score_onnx"]
         return judge(
             accuracy(self.results["score_float"]),
-            accuracy(self.results["score_onnx"]),
+            accuracy(shipped.get("sample", shipped)),
+            int8_on_all=accuracy(shipped),
             silu=accuracy(self.results.get("score_silu")),
             is_trained_here=self.float_budget is not None,
             least_bits=min(self.results["quantize"]["weight_bits"].values()),
@@ -145,6 +149,7 @@ class Deployment:
             results["fpga"]["command"] = command
         result = {
             "verdict": self.verdict(),
+            "choices": self.origin.choices,
             **{key: None if key in absent else str(path) for key, path in self.paths.items()},
             "bitstream_command": command,
             "skipped": skipped,
@@ -171,7 +176,6 @@ def plan_deployment(
     chosen: Targets,
     minutes: float,
     bits: BitsLike | None,
-    size: Size | None,
     settings: Settings,
 ) -> Deployment:
     """Whatever cannot be done is refused here, before any time is spent on training."""
@@ -179,6 +183,10 @@ def plan_deployment(
     was_known = origin.knows(dataset.classes)
     if origin.trained and (not trains or not minutes):
         dataset = dataset.for_model(origin.trained.card)
+    if not trains:
+        origin.trim_padding(dataset)
+    elif minutes:
+        origin.choose(cache, dataset, minutes, chosen.limits if chosen.has_board else None, bits)
     start = origin.start(dataset)
     if trains and not minutes:
         why = "its SiLU must become ReLU" if start.reactivated else "it must be trained first"
@@ -188,6 +196,7 @@ def plan_deployment(
     paths = _claim_paths(cache.folder, origin, trains, chosen)
     if origin.path and was_known and start.reactivated:
         paths["silu"] = origin.path
+    size = None if origin.size is None else start.card.size
     budgets = share_minutes(minutes, trains)
     return Deployment(
         cache, origin, dataset, start, size, settings, *budgets, planned, chosen, paths

@@ -1,5 +1,6 @@
 """The model that a user gives, the dataset as it reads it, and what training starts from."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,12 +9,29 @@ from pathlib import Path
 from aeroyolo import defaults
 from aeroyolo.data.dataset import Dataset
 from aeroyolo.data.formats import DataLike, DataOptions, open_dataset
+from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike
+from aeroyolo.fpga.plan.limits import Limits
 from aeroyolo.ir.card import SizeLike
 from aeroyolo.ir.class_names import match_classes
+from aeroyolo.ir.graph import Graph
 from aeroyolo.model.checkpoint import LIFTED, Checkpoint
 from aeroyolo.model.networks import is_network_name
 from aeroyolo.model.start import Start, plan_start
+from aeroyolo.pipeline.choices import (
+    SCRATCH,
+    Choice,
+    Request,
+    choose,
+    describe_choice,
+    network_for,
+    size_text,
+)
+from aeroyolo.pipeline.input_size import without_padding
+from aeroyolo.pipeline.machine import this_machine
+from aeroyolo.pipeline.steps import Step, StepCache
+from aeroyolo.progress import say
+from aeroyolo.quant.weights import BitsLike, layer_bits
 from aeroyolo.runtime.bands import parse_bands
 from aeroyolo.runtime.starters import locate
 
@@ -39,7 +57,8 @@ class Origin:
         self._weights = open_trainable(weights_path) if weights_path else None
         if self.trained and needs_relu and self.trained.graph.non_relu_activations:
             activation = activation or "relu"
-        self._size, self._activation, self._alpha = size, activation, alpha
+        self.size, self._activation, self._alpha = size, activation, alpha
+        self.choices: list[Choice] = []
 
     @property
     def own_bits(self) -> dict[str, int] | None:
@@ -51,16 +70,90 @@ class Origin:
 
     def draft(self) -> Start:
         """A start without the dataset, by which a mistake is refused before that is read."""
-        return self._plan(self.trained or self.name or defaults.MODEL, self._size, ("any",))
+        return self._plan(self._network, self.size, ("any",))
 
     def start(self, dataset: Dataset) -> Start:
-        network, size = (self.trained, self._size) if self.trained else self._choose()
-        start = self._plan(network, size, dataset.classes)
+        start = self._plan(self._network, self.size, dataset.classes)
         return replace(start, card=start.card.model_copy(update={"bands": dataset.bands}))
 
-    def _choose(self) -> tuple[str, SizeLike]:
-        """The network and the input size, for a user who left either open."""
-        return self.name or defaults.MODEL, defaults.SIZE if self._size is None else self._size
+    @property
+    def _network(self) -> str | Checkpoint:
+        fallback = network_for(self._weights.graph) if self._weights else defaults.MODEL
+        return self.trained or self.name or fallback
+
+    def choose(
+        self,
+        cache: StepCache,
+        dataset: Dataset,
+        minutes: float | None,
+        limits: Limits | None = None,
+        bits: BitsLike | None = None,
+    ) -> None:
+        """Settle what the user left open for training.
+
+        The folder keeps the choices, so that a run continues on any machine.
+        """
+        from aeroyolo.train.ranks import lead
+
+        if self.knows(dataset.classes) or (self.size is not None and (self.name or self.trained)):
+            return
+        if not any(len(sample.labels) for sample in dataset.split("train")):
+            raise UserError("The training split has no boxes.")
+
+        def work() -> dict[str, list[Choice]]:
+            return {"choices": self.proposals(dataset, minutes, limits, bits)}
+
+        card = self.draft().card
+        given = [*self.files, self.name, self.size and card.size, self._activation, minutes]
+        board = limits and (limits.options(), bits and layer_bits(self.draft().graph, bits))
+        inputs = [*given, board, dataset.fingerprint("train")]
+        step = Step("choices", "Choose the settings", work, inputs, is_costly=True)
+        self._adopt(lead(partial(cache.run, step))["choices"])
+
+    def proposals(
+        self,
+        dataset: Dataset,
+        minutes: float | None,
+        limits: Limits | None,
+        bits: BitsLike | None = None,
+    ) -> list[Choice]:
+        card, source = self.draft().card, self._weights or self.trained
+        request = Request(
+            minutes,
+            network=card.network if self.trained else self.name,
+            size=None if self.size is None else card.size,
+            size_multiple=card.size_multiple,
+            weights=source.graph if source else None,
+            may_use_starter=(self._activation or "relu").lower() == "relu",
+            limits=limits,
+            bits=bits,
+        )
+
+        def graph_of(name: str) -> Graph:
+            return self._plan(self.trained or name, None, dataset.classes).graph
+
+        return choose(dataset.split("train"), request, this_machine(), graph_of)
+
+    def trim_padding(self, dataset: Dataset) -> None:
+        """Of a trained model's square input, what none of these images would fill."""
+        if self.size is not None or not self.trained:
+            return
+        card = self.trained.card
+        size = without_padding(dataset.split("train"), card.size, card.size_multiple)
+        if card.size[0] == card.size[1] and size != card.size:
+            saved = 1 - math.prod(size) / math.prod(card.size)
+            reason = f"The images leave {saved:.0%} of the model's {size_text(card.size)} empty."
+            self._adopt([Choice(setting="size", value=size_text(size), reason=reason)])
+
+    def _adopt(self, choices: list[Choice]) -> None:
+        self.choices = choices
+        for choice in choices:
+            say(describe_choice(choice))
+        values = {choice["setting"]: choice["value"] for choice in choices}
+        self.name, self.size = values.get("network", self.name), values.get("size", self.size)
+        if (starter := values.get("start", SCRATCH)) != SCRATCH:
+            self.files.append(path := Path(locate(starter)))
+            self._weights = open_trainable(path)
 
     def _plan(
         self, network: str | Checkpoint, size: SizeLike | None, classes: Sequence[str]

@@ -16,6 +16,8 @@ from aeroyolo.metrics.verdict import Accuracy, Verdict, judge
 from aeroyolo.model.checkpoint import GRAPH_JSON, Checkpoint
 from aeroyolo.model.load import load_checkpoint
 from aeroyolo.model.start import Start
+from aeroyolo.pipeline.choices import Choice
+from aeroyolo.pipeline.origin import Origin
 from aeroyolo.pipeline.steps import CheckpointStep, StepCache
 from aeroyolo.progress import say
 from aeroyolo.train.budget import Budget, check_amount
@@ -40,6 +42,7 @@ class TrainResult(TrainingSummary):
     checkpoint: str
     curves: str
     verdict: Verdict
+    choices: list[Choice]
 
 
 @dataclass(frozen=True)
@@ -86,21 +89,18 @@ def training_budget(minutes: float | None, epochs: float | None, recipe: str) ->
 
 
 def train_and_score(
-    cache: StepCache,
-    start: Start,
-    files: list[Path],
-    dataset: Dataset,
-    budget: Budget,
-    settings: Settings,
+    cache: StepCache, origin: Origin, dataset: Dataset, budget: Budget, settings: Settings
 ) -> TrainResult:
     """A finished run is scored again, as the validation images or their labels may have changed."""
     from aeroyolo.train.ranks import lead
 
     path, validation = cache.folder / FLOAT_FILE, Validation(dataset)
+    start, files = origin.start(dataset), origin.files
     summary, run = train_into(path, cache, start, files, dataset, budget, settings, validation)
     found = lead(lambda: accuracy(validation.final or sampled_scores(path, dataset)))
     return {
         "verdict": judge(found, is_trained_here=True),
+        "choices": origin.choices,
         **summary,
         "scores": {"float": found} if found else {},
         "checkpoint": str(path),
@@ -180,12 +180,26 @@ def draw_curves(checkpoint: Checkpoint, stage: str, run: Run) -> None:
 
 def sampled_scores(model: PathLike, dataset: Dataset, backend: str | None = None) -> Scores | None:
     """On evenly spaced validation images; None if those have no objects."""
-    split = dataset.splits.get("val")
-    samples = split.samples[:: -(-len(split.samples) // VALIDATION_IMAGES) or 1] if split else []
-    if not split or not any(len(sample.labels) for sample in samples):
+    if "val" not in dataset.splits:
         return None
-    part = replace(dataset, splits={"val": replace(split, samples=samples)})
+    part = validation_sample(dataset)
+    if not any(len(sample.labels) for sample in part.splits["val"].samples):
+        return None
     return evaluate_model(model, part, backend=backend).scores
+
+
+def sampled_part(dataset: Dataset) -> slice:
+    """Of the validation images: enough to follow training and to compare models by."""
+    samples = dataset.splits["val"].samples
+    part = slice(None, None, -(-len(samples) // VALIDATION_IMAGES) or 1)
+    has_objects = [any(len(sample.labels) for sample in x) for x in (samples[part], samples)]
+    return slice(None) if has_objects == [False, True] else part
+
+
+def validation_sample(dataset: Dataset) -> Dataset:
+    split = dataset.splits["val"]
+    part = replace(split, samples=split.samples[sampled_part(dataset)])
+    return replace(dataset, splits={"val": part})
 
 
 def accuracy(scores: Scores | None) -> Accuracy | None:

@@ -1,5 +1,6 @@
 """What the report is made from. Quick to import, unlike the page and its plots."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -39,3 +40,4 @@ class Findings:
     skipped: dict[str, str]  # by target, why
     failures: dict[str, str]  # by step
     does_not_fit: bool  # the planner refused the FPGA design; False if it was never asked
+    choices: Sequence[Mapping[str, object]] = ()  # each has a setting, its value and the reason

@@ -23,7 +23,8 @@ def write_report(paths: Mapping[str, Path], dataset: Dataset, findings: Findings
     with Detector(paths["onnx"]) as int8, Detector(paths["float"], size=int8.card.size) as original:
         samples = list(sample_detections(dataset.split("val"), {"Float": original, "INT8": int8}))
     training, fpga = load_checkpoint(paths["int8"]).training, results.get("fpga")
-    scores = {"Float": results["score_float"], "INT8": results["score_onnx"]}
+    shipped = results["score_onnx"]
+    scores = {"Float": results["score_float"], "INT8": shipped.get("sample", shipped)}
     timings = dict(zip(("INT8", "Float"), results["bench"]["results"], strict=False))
     contents = {
         "card": int8.card,
@@ -31,6 +32,7 @@ def write_report(paths: Mapping[str, Path], dataset: Dataset, findings: Findings
         "dataset": dataset,
         "dataset_name": dataset.root.resolve().name,
         **vars(findings),
+        "shipped": shipped,
         "before": scores["Float"],
         "after": scores["INT8"],
         "timings": timings,
@@ -40,7 +42,7 @@ def write_report(paths: Mapping[str, Path], dataset: Dataset, findings: Findings
         "samples": samples,
         "training_plots": training_plots(training),
         "pr_plots": {name: svg_uri(pr_curves(result)) for name, result in scores.items()},
-        "confusion_plot": data_uri("png", png(confusion_matrix(scores["INT8"]))),
+        "confusion_plot": data_uri("png", png(confusion_matrix(shipped))),
         "latency_plot": latency_plot(timings, fpga),
         "plan_figures": plan_figures(fpga) if fpga else {},
     }

@@ -175,7 +175,7 @@ def test_quantize_trains_the_bits_with_which_the_model_then_fits(
 
 def test_what_cannot_fit_is_refused_before_training_or_skipped(redeploy, scenes, tmp_path):
     with pytest.raises(api.UserError, match="does not fit the KV260"):
-        api.deploy(scenes, tmp_path / "new", model="el-yolov5s", board="KV260")
+        api.deploy(scenes, tmp_path / "new", model="el-yolov5s", size=640, board="KV260")
     assert not (tmp_path / "new").exists()
     result = redeploy(budget="1MB")
     assert result["fpga"] is None and "--budget" in result["skipped"]["fpga"]

@@ -104,6 +104,20 @@ def test_deploy_scores_the_float_and_the_shipped_model_once_each(deploy_tiny, da
     assert "It has not learned" in Path(result["report"]).read_text()
 
 
+def test_of_many_images_only_the_shipped_model_is_scored_on_all(deploy_tiny, data, monkeypatch):
+    monkeypatch.setattr(training, "VALIDATION_IMAGES", 1)
+    (data / "val" / "val1.txt").write_text("0 0.04 0.04 0.05 0.05\n")
+    result, whole = deploy_tiny(), api.evaluate(MODEL, data)
+    original, shipped = result["results"]["score_float"], result["results"]["score_onnx"]
+    assert original["images"] == shipped["sample"]["images"] == 1 < shipped["images"]
+    assert shipped["ap50"] == api.evaluate(result["onnx"], data)["ap50"] < 0.9 * original["ap50"]
+    assert result["verdict"]["kind"] == "ok"  # as like is compared with like
+    for text in ("\n".join(deploy_command.show(result)), Path(result["report"]).read_text()):
+        assert all(f"{x['ap']:.4f}" in text for x in (original, shipped, shipped["sample"]))
+    results = deploy_tiny(score_all=True)["results"]
+    assert results["score_float"] == whole and "sample" not in results["score_onnx"]
+
+
 def test_an_option_of_training_counts_only_where_it_is_not_the_default(data, tmp_path):
     def record(**options):
         result = api.train(MODEL, data, tmp_path, epochs=0.1, **options)
