@@ -65,8 +65,9 @@ def score(
     detections: Sequence[Detections],
     classes: Sequence[str],
     protocol: Protocol,
-    conf: float = defaults.CONF,
+    conf: float | None = defaults.CONF,
 ) -> Metrics:
+    """With `conf=None`, at the best threshold."""
     # Equal scores rank by image id, as they do in pycocotools.
     order = sorted(range(len(samples)), key=lambda n: (type(samples[n].id) is str, samples[n].id))
     truth = _truth([samples[n] for n in order], classes, protocol)
@@ -79,8 +80,10 @@ def score(
     assert evaluator.eval is not None
     precision = np.asarray(evaluator.eval["precision"])[..., -1]  # IoU, recall, class, band
 
-    confident = results[results[:, SCORE] >= min(conf, LEAST_CONF)]
+    confident = results[results[:, SCORE] >= min(conf or 1, LEAST_CONF)]
     matches = _match(truth, confident, protocol, every_size, len(classes))
+    best_conf = matches.best_conf()
+    conf = conf or best_conf or defaults.CONF
     rates, objects = _rates(matches.counts(conf)), matches.objects
     confusion = _confusion(truth, matches.results[matches.results[:, SCORE] >= conf])
 
@@ -107,7 +110,7 @@ def score(
     return {
         **summary(EVERY_CLASS),
         "conf": conf,
-        "best_conf": matches.best_conf(),
+        "best_conf": best_conf,
         "bands": {name: averages(band) for name, band in protocol.bands.items()},
         "per_class": {
             name: {"objects": int(objects[label]), **summary(label)}

@@ -60,6 +60,7 @@ def evaluate_model(
     size: SizeLike | None = None,
     backend: str | None = None,
     tiling: Tiling | None = None,
+    at_best_conf: bool = False,
     **rules: Unpack[Rules],
 ) -> Evaluation:
     protocol, conf = _checked_rules(dataset, rules)
@@ -80,7 +81,7 @@ def evaluate_model(
         dataset, split = _choose_split(dataset, rules.get("split"), was_held_out)
         dataset = dataset.for_model(card)
         detections = detect_all(detector, dataset.split(split))
-    conf = conf or card.default_conf
+    conf = None if at_best_conf else conf or card.default_conf
     scores = _score(dataset, split, detections, protocol, conf, detector.runner.backend)
     scores["size"] = list(card.size)
     if tiling:
@@ -151,7 +152,7 @@ def _score(
     split: str,
     detections: Sequence[Detections],
     protocol: Protocol,
-    conf: float,
+    conf: float | None,
     backend: str,
 ) -> Scores:
     metrics = score(dataset.split(split), detections, dataset.classes, protocol, conf)

@@ -72,10 +72,14 @@ class Validation:
 
     def __call__(self, checkpoint: Path) -> dict[str, float]:
         is_final = load_checkpoint(checkpoint).training["float"]["passed"] >= 1
-        if is_final and self._ends_on_all_images:
-            scores: Scores | None = evaluate_model(checkpoint, self._dataset).scores
-        else:
-            scores = sampled_scores(checkpoint, self._dataset)
+        whole = is_final and self._ends_on_all_images
+        part = self._dataset if whole else validation_sample(self._dataset)
+        # The card gets the best threshold, so these are the scores that `eval` will give.
+        scores = (
+            evaluate_model(checkpoint, part, at_best_conf=True).scores
+            if _has_objects(part)
+            else None
+        )
         self.final = scores if is_final else None
         return cast(dict[str, float], accuracy(scores) or {})
 
@@ -180,12 +184,12 @@ def draw_curves(checkpoint: Checkpoint, stage: str, run: Run) -> None:
 
 def sampled_scores(model: PathLike, dataset: Dataset, backend: str | None = None) -> Scores | None:
     """On evenly spaced validation images; None if those have no objects."""
-    if "val" not in dataset.splits:
-        return None
     part = validation_sample(dataset)
-    if not any(len(sample.labels) for sample in part.splits["val"].samples):
-        return None
-    return evaluate_model(model, part, backend=backend).scores
+    return evaluate_model(model, part, backend=backend).scores if _has_objects(part) else None
+
+
+def _has_objects(dataset: Dataset) -> bool:
+    return "val" in dataset.splits and any(len(x.labels) for x in dataset.splits["val"].samples)
 
 
 def sampled_part(dataset: Dataset) -> slice:
@@ -197,7 +201,8 @@ def sampled_part(dataset: Dataset) -> slice:
 
 
 def validation_sample(dataset: Dataset) -> Dataset:
-    split = dataset.splits["val"]
+    if not (split := dataset.splits.get("val")):
+        return dataset
     part = replace(split, samples=split.samples[sampled_part(dataset)])
     return replace(dataset, splits={"val": part})
 
