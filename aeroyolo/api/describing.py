@@ -9,7 +9,7 @@ from aeroyolo.runtime.backends import Readiness, diagnose
 def info(
     model: PathLike, *, classes: int | None = None, size: SizeLike | None = None
 ) -> NetworkSummary:
-    """The layers and cost of a network name, a checkpoint or an INT8 ONNX file."""
+    """The layers and cost of a network's name, a YAML file, or any trained model but an engine."""
     graph, card, _ = open_network(model, classes, size)
     return summarise_network(graph, card)
 

@@ -13,6 +13,8 @@ def export(
     """Write a checkpoint or an ONNX file as `onnx`, `qonnx`, `tensorrt` or `fpga`.
 
     For `onnx`, `for_tensorrt` writes INT8 in the form that trtexec and DeepStream need.
+    `layout` is `heads`, or `yolov5` or `yolov8` for the one decoded output of those programs'
+    exports. `batch` is a number of frames, or `dynamic`.
 
     For `fpga`, `out` is a folder. `board` (a name or a .toml file), `budget`, `dsp`, `fps`, `clock`
     and `on_chip` are as for `plan`. The bitstream is built where AMD's tools are installed, unless

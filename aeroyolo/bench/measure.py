@@ -137,7 +137,7 @@ def _cost(path: Path, size: SizeLike | None) -> tuple[int | None, float | None]:
 
 def _training(path: Path) -> Training | None:
     """Of a float checkpoint. An INT8 one also depends on how it was quantised."""
-    if path.suffix.lower() not in READERS or path.is_dir():
+    if path.suffix.lower() not in READERS.keys() - {".onnx"} or path.is_dir():
         return None
     checkpoint = load_checkpoint(path)
     if checkpoint.card.precision != "float":

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 @options.with_groups(options.FPGA_LIMITS)
 def command(
-    model: Annotated[Path, Argument(help="A checkpoint or an .onnx file.")],
+    model: Annotated[Path, Argument(help="A checkpoint, a .pt or an .onnx file.")],
     to: Annotated[str, Option(help="onnx, qonnx, tensorrt or fpga.")],
     out: Annotated[Path, Option("--out", "-o", help="The file to write; for fpga, a folder.")],
     size: options.Size = None,
@@ -27,10 +28,20 @@ def command(
             help="INT8 ONNX in the form that trtexec and DeepStream need. OpenVINO misreads it.",
         ),
     ] = False,
+    layout: Annotated[
+        str,
+        Option(help="An ONNX file's outputs: raw heads, or decoded as yolov5 or yolov8 exports."),
+    ] = "heads",
     precision: Annotated[
         str | None, Option(help="Of an engine from a float model: fp16 (the default) or fp32.")
     ] = None,
-    batch: Annotated[int, Option(help="The frames that an engine takes at once.")] = 1,
+    batch: Annotated[
+        str,
+        Option(
+            metavar="N",
+            help="The frames that an engine or an ONNX file takes at once; for ONNX, also dynamic.",
+        ),
+    ] = "1",
     builder: Annotated[
         str | None, Option(help="rtx (the default where it is installed) or tensorrt.")
     ] = None,
@@ -44,8 +55,14 @@ def command(
 ) -> None:
     """Write a model as ONNX, QONNX, a TensorRT engine or an FPGA accelerator."""
     fpga = {"board": board, "bitstream": bitstream, **limits}
-    engine = {"precision": precision, "batch": batch, "builder": builder}
-    chosen = {"size": size, "for_tensorrt": for_tensorrt, "timing_cache": timing_cache}
+    frames = int(batch) if re.fullmatch(r"\d{1,9}", batch) else batch.lower()
+    engine = {"precision": precision, "batch": frames, "builder": builder}
+    chosen = {
+        "size": size,
+        "layout": layout,
+        "for_tensorrt": for_tensorrt,
+        "timing_cache": timing_cache,
+    }
     run("export", json, show, model, to, out, **chosen, **engine, **fpga)
 
 

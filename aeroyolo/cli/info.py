@@ -11,8 +11,12 @@ if TYPE_CHECKING:
 
 
 def command(
-    model: Annotated[str, Argument(help="A network name, a checkpoint or an INT8 .onnx file.")],
-    classes: Annotated[int | None, Option(help="With a network name; 10 by default.")] = None,
+    model: Annotated[
+        str, Argument(help="A network's name or .yaml, a checkpoint, a .pt or an .onnx.")
+    ],
+    classes: Annotated[
+        int | None, Option(help="With a name or a .yaml; by default its nc, or 10.")
+    ] = None,
     size: options.Size = None,
     json: options.Json = False,
 ) -> None:

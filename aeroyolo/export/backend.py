@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from aeroyolo.errors import UserError, unknown
 from aeroyolo.export.limits import fpga_obstacle
 from aeroyolo.extras import require
 from aeroyolo.files import PathLike, require_replaceable, write_atomically
@@ -17,6 +18,9 @@ from aeroyolo.runtime.starters import locate
 if TYPE_CHECKING:
     from onnx import ModelProto
 
+LAYOUTS = ("heads", "yolov5", "yolov8")
+MOST_BATCH = 1024
+
 
 class ExportedFile(Exported):
     bytes: int
@@ -25,6 +29,16 @@ class ExportedFile(Exported):
 @dataclass(frozen=True)
 class OnnxOptions:
     for_tensorrt: bool = False
+    layout: str = "heads"
+    batch: int | str = 1
+
+    def __post_init__(self) -> None:
+        if self.layout.lower() not in LAYOUTS:
+            raise unknown("layout", self.layout, LAYOUTS)
+        if self.batch != "dynamic" and self.batch not in range(1, MOST_BATCH + 1):
+            raise UserError(
+                f"The batch must be from 1 to {MOST_BATCH}, or dynamic, not {self.batch}."
+            )
 
 
 class OnnxFileTarget(Target[Options]):
@@ -49,9 +63,12 @@ class Onnx(OnnxFileTarget[OnnxOptions]):
     def build(self, model: PathLike, size: SizeLike | None, options: OnnxOptions) -> "ModelProto":
         from aeroyolo.export.load import load_portable_onnx
         from aeroyolo.export.onnx_files import simplified
+        from aeroyolo.export.onnx_outputs import with_outputs
 
         require(self.extra)
-        return simplified(load_portable_onnx(model, size, options.for_tensorrt)[0])
+        network, card = load_portable_onnx(model, size, options.for_tensorrt)
+        batch = None if options.batch == "dynamic" else int(options.batch)
+        return with_outputs(simplified(network), card, options.layout.lower(), batch)
 
 
 class Qonnx(OnnxFileTarget[NoOptions]):

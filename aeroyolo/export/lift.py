@@ -1,28 +1,19 @@
 """From any model file to a float checkpoint that training can start from."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from aeroyolo.errors import UserError
-from aeroyolo.export.load import load_model
-from aeroyolo.export.lower import lower
+from aeroyolo.export.load import load_network
 from aeroyolo.files import PathLike
 from aeroyolo.ir.graph import Graph
 from aeroyolo.ir.integer_graph import IntegerGraph
 from aeroyolo.model.checkpoint import LIFTED, NORM_EPSILON, Checkpoint
-from aeroyolo.model.load import load_checkpoint
 
 
 def load_trainable(model: PathLike) -> Checkpoint:
-    if Path(model).suffix.lower() == ".onnx":
-        ints = load_model(model, None)
-        if not isinstance(ints, IntegerGraph):
-            raise UserError(f"{model} is a float ONNX file. Give the checkpoint that it came from.")
-        return lift(ints)
-    checkpoint = load_checkpoint(model)
-    return checkpoint if checkpoint.card.precision == "float" else lift(lower(checkpoint))
+    loaded = load_network(model)
+    return lift(loaded) if isinstance(loaded, IntegerGraph) else loaded
 
 
 def lift(ints: IntegerGraph) -> Checkpoint:

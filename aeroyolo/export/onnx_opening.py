@@ -4,38 +4,55 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
-from onnx import checker, numpy_helper, shape_inference
-from onnx.external_data_helper import uses_external_data
+from onnx import checker, helper, numpy_helper
 
-from aeroyolo.errors import UserError
 from aeroyolo.export.onnx_layers import INPUT_NAME
-from aeroyolo.ir.card import CARD_KEY, ModelCard, parse_card
+from aeroyolo.export.onnx_outputs import OUTPUT_NAME, set_batch
+from aeroyolo.ir.card import CARD_KEY, ModelCard
+from aeroyolo.ir.onnx_builder import port
 from aeroyolo.ir.ops import IMAGE_CHANNELS
 from aeroyolo.ir.validation import check_heads, check_values
 from aeroyolo.model.load import require_model_file
-from aeroyolo.stored import first_fault
+from aeroyolo.model.onnx_import import onnx_refusals, open_onnx, require_own_tail
+from aeroyolo.model.onnx_tail import partition
 
 FILE_START = b"\x08\x08\x12\x08aeroyolo"  # the IR version, then the producer's name
-DAMAGE = (ValueError, TypeError, KeyError, checker.ValidationError, shape_inference.InferenceError)
 
 
-def load_onnx(path: Path) -> tuple[onnx.ModelProto, ModelCard]:
-    try:
-        model = onnx.load_model_from_string(require_model_file(path).read_bytes())
-    except DecodeError as error:
-        raise UserError(f"{path} is not an ONNX file, or is damaged.") from error
-    properties = {entry.key: entry.value for entry in model.metadata_props}
-    card = parse_card(properties.get(CARD_KEY), path)
-    if any(map(uses_external_data, model.graph.initializer)):
-        raise UserError(f"{path} keeps its weights in other files. Save it as one file.")
-    try:
+def load_onnx(path: Path) -> tuple[onnx.ModelProto, ModelCard | None]:
+    """A file of ours with raw heads and a batch of 1, however it was exported, and its card.
+
+    Another program's has no card, and is for `as_checkpoint` to read.
+    """
+    model, card = open_onnx(require_model_file(path))
+    if card is None:
+        return model, None
+    with onnx_refusals(path):
+        if [end.name for end in model.graph.output] == [OUTPUT_NAME]:
+            _remove_decoding(model, card)
         _check_ports(model.graph, card)
+        if _shape(model.graph.output[0])[0] != 1:
+            set_batch(model.graph, 1)
         if card.precision == "float":  # it runs as it is; an INT8 file is read node by node
             _check_float(model)
-    except DAMAGE as error:
-        raise UserError(f"{path} is damaged: {first_fault(error)}.") from error
     return model, card
+
+
+def _remove_decoding(model: onnx.ModelProto, card: ModelCard) -> None:
+    parts = partition(model.graph, [OUTPUT_NAME])
+    require_own_tail(model, parts, card)
+    batch, used = (
+        _shape(model.graph.output[0])[0],
+        {x for node in parts.network for x in node.input},
+    )
+    heads = [
+        port(name, np.float32, [batch, anchors * card.layout.fields, rows, columns])
+        for name, (rows, columns, anchors) in zip(parts.heads, card.head_shapes, strict=True)
+    ]
+    constants = [tensor for tensor in model.graph.initializer if tensor.name in used]
+    graph = helper.make_graph(parts.network, model.graph.name, model.graph.input, heads, constants)
+    model.graph.CopyFrom(graph)
+    helper.set_model_props(model, {CARD_KEY: card.model_dump_json()})
 
 
 def _check_float(model: onnx.ModelProto) -> None:
@@ -48,17 +65,17 @@ def _check_float(model: onnx.ModelProto) -> None:
 def _check_ports(graph: onnx.GraphProto, card: ModelCard) -> None:
     width, height = card.size
     constants = {tensor.name for tensor in graph.initializer}
-    inputs = [port for port in graph.input if port.name not in constants]
+    inputs = [end for end in graph.input if end.name not in constants]
     if [(x.name, _shape(x)[1:]) for x in inputs] != [(INPUT_NAME, [IMAGE_CHANNELS, height, width])]:
         raise ValueError(f"its input is not `{INPUT_NAME}` at its card's {width}x{height}")
     ports = (*inputs, *graph.output)
-    if any(port.type.tensor_type.elem_type != onnx.TensorProto.FLOAT for port in ports):
+    if any(end.type.tensor_type.elem_type != onnx.TensorProto.FLOAT for end in ports):
         raise ValueError("its input and outputs are not all float32")
-    heads = [_shape(port) for port in graph.output]
+    heads = [_shape(end) for end in graph.output]
     if not all(len(shape) == 4 and min(shape[1:]) > 0 for shape in heads):
         raise ValueError("its outputs are not heads of a fixed size")
     check_heads([(height // rows, channels) for _, channels, rows, _ in heads], card)
 
 
-def _shape(port: onnx.ValueInfoProto) -> list[int]:
-    return [side.dim_value for side in port.type.tensor_type.shape.dim]
+def _shape(end: onnx.ValueInfoProto) -> list[int]:
+    return [side.dim_value for side in end.type.tensor_type.shape.dim]

@@ -7,14 +7,12 @@ from typing_extensions import TypedDict
 from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike
 from aeroyolo.ir.card import ModelCard, SizeLike
-from aeroyolo.ir.class_names import MAX_CLASSES
+from aeroyolo.ir.class_names import MAX_CLASSES, numbered
 from aeroyolo.ir.graph import Graph
 from aeroyolo.ir.integer_graph import IntegerGraph
 from aeroyolo.model.load import load_checkpoint
 from aeroyolo.model.networks import build_network, is_network_name
 from aeroyolo.runtime.starters import locate
-
-DEFAULT_CLASSES = 10
 
 
 class LayerCost(TypedDict):
@@ -66,10 +64,9 @@ def open_network(
 ) -> tuple[Graph, ModelCard, IntegerGraph | None]:
     """Any kind of model's layers and card, and its integers if it has any."""
     if is_network_name(model := locate(model)):
-        count = DEFAULT_CLASSES if classes is None else classes
-        if not 1 <= count <= MAX_CLASSES:
+        if classes is not None and not 1 <= classes <= MAX_CLASSES:
             raise UserError(f"The number of classes must be from 1 to {MAX_CLASSES}.")
-        graph, card = build_network(str(model), [str(label) for label in range(count)])
+        graph, card = build_network(str(model), numbered(classes or 0))
         return graph, card.resized(size), None
     if classes is not None:
         raise UserError(f"{model} has its own classes; their number goes with a network name.")
@@ -77,7 +74,7 @@ def open_network(
         checkpoint = load_checkpoint(model)
         if checkpoint.card.precision == "float":
             return checkpoint.graph, checkpoint.card.resized(size), None
-    from aeroyolo.export.load import load_integer_graph
+    from aeroyolo.export.load import load_network
 
-    ints = load_integer_graph(model, size)
-    return ints.graph, ints.card, ints
+    loaded = load_network(model, size)
+    return loaded.graph, loaded.card, loaded if isinstance(loaded, IntegerGraph) else None

@@ -17,20 +17,22 @@ from pydantic import (
 from aeroyolo import defaults
 from aeroyolo.errors import UserError
 from aeroyolo.ir.class_names import MAX_CLASSES
-from aeroyolo.ir.heads import AnchorLayout
+from aeroyolo.ir.heads import AnchorFreeLayout, AnchorLayout, Layout
 from aeroyolo.stored import parse_stored
 
-FORMAT_VERSION = 3  # 2 added `bands`, and 3 a checkpoint's zero points
+FORMAT_VERSION = 2  # which added `bands`, `bins` and a checkpoint's zero points
 CARD_KEY = "aeroyolo.card"
 SIZE_MULTIPLE = 32
 MAX_SIDE = 4096
 MAX_ANCHORS = 16  # of one head
 LEAST_CONF = 0.05  # of a card; under it, a frame has thousands of boxes
+MAX_BINS = 256
+SINCE_VERSION_2 = ("bands", "bins")  # an older reader must refuse these, not ignore them
 
 Size = tuple[int, int]  # width, height
 SizeLike = int | str | Size
 Length = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Anchors = Annotated[tuple[tuple[Length, Length], ...], Field(min_length=1, max_length=MAX_ANCHORS)]
+Anchors = Annotated[tuple[tuple[Length, Length], ...], Field(max_length=MAX_ANCHORS)]
 
 
 class Preprocessing(BaseModel):
@@ -52,48 +54,60 @@ class ModelCard(BaseModel):
     classes: tuple[str, ...] = Field(min_length=1, max_length=MAX_CLASSES)
     size: tuple[PositiveInt, PositiveInt]
     strides: tuple[Annotated[int, Field(gt=0, le=MAX_SIDE)], ...] = Field(min_length=1)
-    anchors: tuple[Anchors, ...]  # pixels, per head
+    anchors: tuple[Anchors, ...]  # pixels, per head; an anchor-free head has none
     preprocessing: Preprocessing = Preprocessing()
     held_out: tuple[str, ...] = ()  # marks of a few images that training set aside to validate on
     # The bands of an image that it was trained on, numbered from 1; None for the usual ones.
     bands: Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=3)] | None = None
     # The score threshold of the best F1, if training validated it.
     conf: Annotated[float, Field(ge=LEAST_CONF, le=1)] | None = None
+    bins: Annotated[int, Field(ge=2, le=MAX_BINS)] | None = None  # only of anchor-free heads
 
     @model_validator(mode="after")
     def _has_anchors_for_each_stride(self) -> "ModelCard":
         if len(self.anchors) != len(self.strides):
             raise ValueError(f"{len(self.strides)} strides, but anchors for {len(self.anchors)}")
+        if any(bool(anchors) == bool(self.bins) for anchors in self.anchors):
+            raise ValueError("each head needs either anchors or bins")
         return self
 
     @model_serializer(mode="wrap")
     def _as_stored(
         self, serialise: SerializerFunctionWrapHandler, info: SerializationInfo
     ) -> dict[str, Any]:
-        """In the oldest version that holds it: a reader must refuse `bands`, not ignore them."""
+        """In the oldest version that holds it."""
         fields: dict[str, Any] = serialise(self)
         if info.include is not None:
             return fields
-        for name in ("bands", "conf"):
-            if getattr(self, name) is None:
-                fields.pop(name, None)
-        return {"format_version": 1 if self.bands is None else 2} | fields
+        fields = {key: value for key, value in fields.items() if value is not None}
+        return {"format_version": 2 if fields.keys() & SINCE_VERSION_2 else 1} | fields
 
     @property
     def default_conf(self) -> float:
         return self.conf or defaults.CONF
 
     @property
-    def layout(self) -> AnchorLayout:
+    def layout(self) -> Layout:
         """Of every head."""
-        return AnchorLayout(len(self.classes))
+        classes = len(self.classes)
+        return AnchorFreeLayout(classes, self.bins) if self.bins else AnchorLayout(classes)
+
+    def require_anchors(self) -> AnchorLayout:
+        """The layout, for training with labels, which matches each box to anchors."""
+        if not isinstance(layout := self.layout, AnchorLayout):
+            raise UserError(
+                f"{self.network} has an anchor-free head, which aeroyolo does not train with "
+                "labels. Use it as it is, with its own classes and activation, or train a network "
+                "such as yolov5s."
+            )
+        return layout
 
     @property
     def head_shapes(self) -> list[tuple[int, int, int]]:
-        """Each head's rows, columns and anchors."""
+        """Each head's rows, columns and boxes in a cell."""
         width, height = self.size
         return [
-            (height // stride, width // stride, len(anchors))
+            (height // stride, width // stride, len(anchors) or 1)
             for stride, anchors in zip(self.strides, self.anchors, strict=True)
         ]
 

@@ -26,6 +26,10 @@ def distinct_names(names: Sequence[str]) -> tuple[str, ...]:
     return tuple(name if first[name] == n else f"{name} ({n})" for n, name in enumerate(names))
 
 
+def numbered(count: int) -> tuple[str, ...]:
+    return tuple(map(str, range(count)))
+
+
 def is_unnamed(classes: Sequence[str]) -> bool:
     """Whether the classes are known only by number, as in YOLO labels without a list of names."""
     return all(name == str(label) for label, name in enumerate(classes))

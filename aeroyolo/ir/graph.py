@@ -175,6 +175,14 @@ class Graph:
         layers = (x if x.activation_rule.is_clamp else replace(x, activation="relu") for x in self)
         return Graph(tuple(layers))
 
+    def feeders(self, layer: Layer) -> list[Layer]:
+        """The nearest convolutions before it, along each path."""
+        wanted = set(layer.inputs)
+        for x in reversed(self.layers):
+            if x.name in wanted and not x.has_weights:
+                wanted.update(x.inputs)
+        return [x for x in self.convolutions if x.name in wanted]
+
     def weight_shape(self, layer: Layer) -> tuple[int, int, int, int]:
         return layer.weight_shape(self[layer.inputs[0]])
 

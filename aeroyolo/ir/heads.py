@@ -7,7 +7,7 @@ of an ONNX graph all pass through them.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 Array = TypeVar("Array", bound=Any)
 
@@ -15,6 +15,15 @@ Array = TypeVar("Array", bound=Any)
 def least_gate(conf: float) -> float:
     """The logit whose sigmoid is `conf`."""
     return math.log(max(conf, 1e-30) / max(1 - conf, 1e-30))
+
+
+@dataclass(frozen=True)
+class Maths(Generic[Array]):
+    """What decoding needs beyond arithmetic, for one kind of array."""
+
+    sigmoid: Callable[[Array], Array]
+    # For each run of so many fields: the mean of 0, 1, 2 and so on, weighted by their softmax.
+    mean_bins: Callable[[Array, int], Array]
 
 
 @dataclass(frozen=True)
@@ -79,15 +88,68 @@ class AnchorLayout:
         return size
 
     def decode(
-        self, logits: Array, sigmoid: Callable[[Array], Array], cell: Any, stride: Any, anchor: Any
+        self, logits: Array, maths: Maths[Array], cell: Any, stride: Any, anchor: Any
     ) -> tuple[Array, Array, Array]:
         """The boxes' top left and bottom right corners in pixels, and every class's score.
 
         A slice of `logits` must select fields. `cell` is (column, row) and `anchor` is (width,
         height), each along the axis of the fields.
         """
-        values = sigmoid(logits)
+        values = maths.sigmoid(logits)
         centre = self.centre(values[self.CENTRE], cell, stride)
         half = self.size(values[self.SIZE], anchor / 2)
         scores = values[self.CLASSES] * values[self.OBJECTNESS : self.OBJECTNESS + 1]
         return centre - half, centre + half, scores
+
+
+@dataclass(frozen=True)
+class AnchorFreeLayout:
+    """The head of YOLOv8 and YOLOv5u. It has one run of fields in each cell, and no objectness.
+
+    The box's left, top, right and bottom each have `bins` logits: a distribution of that side's
+    distance from the cell's middle, in cells (DFL). The methods are as `AnchorLayout`'s.
+    """
+
+    classes: int
+    bins: int
+
+    @property
+    def BOX(self) -> slice:
+        return slice(0, 4 * self.bins)
+
+    @property
+    def CLASSES(self) -> slice:
+        return slice(4 * self.bins, None)
+
+    @property
+    def fields(self) -> int:
+        return 4 * self.bins + self.classes
+
+    def channels(self, anchors: int = 0) -> int:
+        return self.fields
+
+    def channels_for(self, labels: Sequence[int], anchors: int = 0) -> list[int]:
+        first = self.CLASSES.start
+        return [*range(first), *(first + label for label in labels)]
+
+    def priors(self, stride: int) -> list[float]:
+        likelihood = 8 / (640 / stride) ** 2 / self.classes
+        return [0.0] * (4 * self.bins) + [math.log(likelihood)] * self.classes
+
+    def gate(self, fields: Array) -> Array:
+        gate: Array = fields[..., self.CLASSES].max(-1)
+        return gate
+
+    @property
+    def gate_channels(self) -> slice:
+        return self.CLASSES
+
+    def decode(
+        self, logits: Array, maths: Maths[Array], cell: Any, stride: Any, anchor: Any = None
+    ) -> tuple[Array, Array, Array]:
+        sides, middle = maths.mean_bins(logits[self.BOX], self.bins), (cell + 0.5) * stride
+        top_left, bottom_right = sides[:2] * -stride + middle, sides[2:] * stride + middle
+        return top_left, bottom_right, maths.sigmoid(logits[self.CLASSES])
+
+
+Layout = AnchorLayout | AnchorFreeLayout

@@ -29,7 +29,7 @@ class EngineOptions:
     def __post_init__(self) -> None:
         if self.precision and self.precision.lower() not in get_args(Precision):
             raise unknown("precision", self.precision, get_args(Precision))
-        if not 1 <= self.batch <= MOST_BATCH:
+        if self.batch not in range(1, MOST_BATCH + 1):
             raise UserError(f"The batch size must be from 1 to {MOST_BATCH}, not {self.batch}.")
         if self.timing_cache and Path(self.timing_cache).suffix != CACHE_SUFFIX:
             raise UserError(f"The timing cache {self.timing_cache} should end in {CACHE_SUFFIX}.")

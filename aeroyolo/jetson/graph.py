@@ -9,7 +9,8 @@ from onnx import TensorProto, numpy_helper
 
 from aeroyolo.errors import UserError
 from aeroyolo.ir.card import ModelCard
-from aeroyolo.ir.onnx_builder import GraphBuilder, Port, Value, port
+from aeroyolo.ir.onnx_builder import GraphBuilder, Port, port
+from aeroyolo.ir.onnx_decoding import decode_head, reshape
 from aeroyolo.jetson import tensors
 
 DECODE_PREFIX = "decode."  # of the nodes behind the network, all of them FP32
@@ -82,21 +83,12 @@ def _decode(
     if head.type.tensor_type.elem_type != TensorProto.FLOAT:
         # FP16 holds a coordinate beyond 1,024 only to a whole pixel.
         logits = graph.add("Cast", logits, to=TensorProto.FLOAT)
-    cells = graph.add("Transpose", logits, perm=[0, 2, 3, 1])
-    fields = _reshape(graph, cells, batch, rows, columns, anchors, card.layout.fields)
-    grid = np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), axis=-1)
-    top_left, bottom_right, scores = card.layout.decode(
-        Value(graph, fields, axis=4),
-        Value.sigmoid,
-        cell=grid[None, :, :, None],
-        stride=card.strides[index],
-        anchor=np.reshape(card.anchors[index], (1, 1, 1, anchors, 2)),
-    )
-    best = scores.apply("ReduceMax", axes=[4], keepdims=1)
-    joined = top_left.apply("Concat", bottom_right, best, scores, axis=4)
+    top_left, bottom_right, scores, _ = decode_head(graph, logits, card, index, batch)
+    best = scores.apply("ReduceMax", axes=[scores.axis], keepdims=1)
+    joined = top_left.apply("Concat", bottom_right, best, scores, axis=scores.axis)
     count = rows * columns * anchors
-    candidates = _reshape(graph, joined.name, batch, count, tensors.row_length(card))
-    return candidates, _reshape(graph, best.name, batch, count)
+    candidates = reshape(graph, joined.name, batch, count, tensors.row_length(card))
+    return candidates, reshape(graph, best.name, batch, count)
 
 
 def _select(graph: GraphBuilder, scores: str, card: ModelCard, batch: int, kept: int) -> None:
@@ -110,12 +102,8 @@ def _select(graph: GraphBuilder, scores: str, card: ModelCard, batch: int, kept:
     places = graph.add("Cast", top[1], to=TensorProto.INT32, outputs=[tensors.PLACES])
     count = tensors.count_candidates(card)
     starts = np.arange(0, batch * count, count, dtype=np.int32)[:, None]
-    rows = _reshape(graph, tensors.CANDIDATES, batch * count, tensors.row_length(card))
+    rows = reshape(graph, tensors.CANDIDATES, batch * count, tensors.row_length(card))
     graph.add("Gather", rows, graph.add("Add", places, starts), axis=0, outputs=[tensors.BEST])
-
-
-def _reshape(graph: GraphBuilder, tensor: str, *shape: int) -> str:
-    return graph.add("Reshape", tensor, _integers(*shape))
 
 
 def _integers(*values: int) -> np.ndarray:

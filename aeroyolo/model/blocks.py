@@ -29,17 +29,25 @@ def up(scope: Scope, x: Layer, channels: int = 0, repeats: int = 1) -> Layer:
     return scope.emit("up", "upsample", [x])
 
 
-def bottlenecks(scope: Scope, x: Layer, repeats: int, shortcut: bool) -> Layer:
+def residual(scope: Scope, x: Layer, shortcut: bool, first_kernel: int = 1) -> Layer:
+    y = scope.conv("conv3", scope.conv("conv1", x, x.channels, first_kernel), x.channels, 3)
+    return scope.emit("add", "add", [x, y]) if shortcut else y
+
+
+def bottlenecks(
+    scope: Scope, x: Layer, repeats: int, shortcut: bool, first_kernel: int = 1
+) -> Layer:
     for index in range(repeats):
-        own = scope.within(f"b{index}")
-        y = own.conv("conv3", own.conv("conv1", x, x.channels), x.channels, 3)
-        x = own.emit("add", "add", [x, y]) if shortcut else y
+        x = residual(scope.within(f"b{index}"), x, shortcut, first_kernel)
     return x
 
 
-def c3(scope: Scope, x: Layer, channels: int, repeats: int, shortcut: bool = False) -> Layer:
-    main = bottlenecks(scope, scope.conv("main", x, channels // 2), repeats, shortcut)
-    bypass = scope.conv("bypass", x, channels // 2)
+def c3(
+    scope: Scope, x: Layer, channels: int, repeats: int, shortcut: bool = False, share: float = 0.5
+) -> Layer:
+    """Each of its two paths has that `share` of the channels."""
+    main = bottlenecks(scope, scope.conv("main", x, int(channels * share)), repeats, shortcut)
+    bypass = scope.conv("bypass", x, main.channels)
     return scope.conv("out", scope.concat([main, bypass]), channels)
 
 

@@ -4,7 +4,7 @@ They are read as numpy arrays, so opening one needs no torch and runs none of it
 """
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 
 from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike, write_atomically
-from aeroyolo.ir.card import CARD_KEY, ModelCard, parse_card
+from aeroyolo.ir.card import CARD_KEY, ModelCard, SizeLike, parse_card
 from aeroyolo.ir.graph import NORM_PARTS, WEIGHT_BITS, Graph, Layer
 from aeroyolo.ir.validation import check_graph, check_tied_scales, check_values, check_zero_points
 from aeroyolo.stored import first_fault
@@ -23,7 +23,7 @@ from aeroyolo.stored import first_fault
 GRAPH_KEY = "aeroyolo.graph"
 TRAINING_KEY = "aeroyolo.training"
 NORM_EPSILON = 1e-3
-ZERO_POINTS_VERSION = 3  # of the card
+ZERO_POINTS_VERSION = 2  # of the card
 # In the training record of a float checkpoint made from INT8 weights: the bits that they had.
 LIFTED = "lifted"
 GRAPH_JSON = TypeAdapter(Graph)
@@ -37,6 +37,9 @@ class Checkpoint:
     graph: Graph
     tensors: dict[str, np.ndarray]  # `<layer>.<part>`, as docs/formats.md lists them
     training: dict[str, Any] = field(default_factory=dict)  # how it was made
+
+    def resized(self, size: SizeLike | None) -> "Checkpoint":
+        return replace(self, card=self.card.resized(size))
 
     def folded(self, layer: Layer) -> tuple[np.ndarray, np.ndarray]:
         """A convolution's float weight and bias, with its batch norm and gain merged in."""

@@ -1,4 +1,4 @@
-"""From a network's name, such as `yolov5s+vb`, to its graph and its card."""
+"""From a network's name, such as `yolov5s+vb`, or from its YAML file, to its graph and its card."""
 
 import math
 from collections.abc import Sequence
@@ -8,12 +8,14 @@ from aeroyolo import defaults
 from aeroyolo.errors import unknown
 from aeroyolo.files import PathLike
 from aeroyolo.ir.card import ModelCard, SizeLike, parse_size
+from aeroyolo.ir.class_names import numbered
 from aeroyolo.ir.graph import Graph, Layer
 from aeroyolo.ir.heads import AnchorLayout
 from aeroyolo.ir.ops import ACTIVATIONS, Activation
 from aeroyolo.model.scope import Scope
 from aeroyolo.model.tables import CHANGES, FAMILIES, Cat, Family, with_changes
 
+USUAL_CLASSES = 10
 DEFAULT_ANCHORS = {
     4: ((5, 6), (8, 14), (15, 11)),
     8: ((10, 13), (16, 30), (33, 23)),
@@ -31,9 +33,15 @@ SCALES = {  # depth, width
 NETWORKS = {name.format(scale): (FAMILIES[name], scale) for name in FAMILIES for scale in SCALES}
 
 
+def is_yaml(model: PathLike) -> bool:
+    return Path(model).suffix.lower() in (".yaml", ".yml")
+
+
 def is_network_name(model: PathLike) -> bool:
-    """Whether MODEL is meant as a name, known or mistyped, and not as a file."""
+    """Whether MODEL is a network without weights: a name, known or mistyped, or a YAML file."""
     path = Path(model)
+    if is_yaml(path):
+        return True
     is_known = not path.suffix and str(model).lower().split("+")[0] in NETWORKS
     return is_known or not (path.suffix or path.exists() or path.parent.name)
 
@@ -58,12 +66,26 @@ def parse_activation(name: str) -> Activation:
 
 
 def build_network(
-    name: str, classes: Sequence[str], size: SizeLike = defaults.SIZE, activation: str = "relu"
+    name: str,
+    classes: Sequence[str] | None,
+    size: SizeLike = defaults.SIZE,
+    activation: str | None = None,
 ) -> tuple[Graph, ModelCard]:
-    """A named network's graph, and a card with the default anchors."""
+    """A network's graph, and a card with its first anchors. Without `classes`, they are numbered.
+
+    By default a named network has ReLU, and a YAML file's has what YOLOv5 would give it.
+    """
+    chosen = parse_activation(activation) if activation else None
+    if is_yaml(name):
+        from aeroyolo.model.yaml_network import read_yaml_network
+
+        network = read_yaml_network(Path(name))
+        classes = classes or numbered(network.description.nc or USUAL_CLASSES)
+        return network.build(classes, parse_size(size), chosen)
+    classes = classes or numbered(USUAL_CLASSES)
     family, scale = find_network(name)
     depth, width = SCALES[scale]
-    scope = Scope(activation=parse_activation(activation))
+    scope = Scope(activation=chosen or "relu")
     x = scope.image()
     outputs: list[Layer] = []
     for index, row in enumerate(family.rows):

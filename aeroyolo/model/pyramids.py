@@ -30,10 +30,13 @@ def simsppf(scope: Scope, x: Layer, channels: int, repeats: int) -> Layer:
     return sppf(replace(scope, activation="relu"), x, channels, repeats)
 
 
+def ghost(scope: Scope, x: Layer, channels: int, kernel: int = 1, stride: int = 1) -> Layer:
+    y = scope.conv("conv", x, channels // 2, kernel, stride=stride)
+    return scope.concat([y, scope.depthwise("ghost", y, 5)])
+
+
 def _ghost(scope: Scope, name: str, x: Layer, channels: int, kernel: int) -> Layer:
-    own = scope.within(name)
-    y = own.conv("conv", x, channels // 2, kernel)
-    return own.concat([y, own.depthwise("ghost", y, 5)])
+    return ghost(scope.within(name), x, channels, kernel)
 
 
 def sppcspc(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from aeroyolo.ir.graph import Layer, new_layer
+from aeroyolo.ir.graph import USUAL_SLOPE, Layer, new_layer
 from aeroyolo.ir.ops import Activation, Op
 
 
@@ -14,6 +14,7 @@ class Scope:
     layers: list[Layer] = field(default_factory=list)
     prefix: str = ""
     activation: Activation = "relu"  # of a convolution that names none
+    slope: float = USUAL_SLOPE  # where that is a LeakyReLU
 
     def within(self, name: str) -> "Scope":
         return replace(self, prefix=f"{self.prefix}{name}_")
@@ -28,6 +29,8 @@ class Scope:
 
     def conv(self, name: str, x: Layer, channels: int, kernel: int = 1, **fields: Any) -> Layer:
         fields = {"dilation": 1, "activation": self.activation} | fields
+        if fields["activation"] == self.activation:
+            fields.setdefault("slope", self.slope)
         fields.setdefault("padding", fields["dilation"] * ((kernel - 1) // 2))
         return self.emit(name, "conv", [x], channels=channels, kernel=kernel, **fields)
 
@@ -38,6 +41,9 @@ class Scope:
         if len(inputs) == 1:
             return inputs[0]
         return self.emit("cat", "concat", inputs)
+
+    def head_input(self, branches: list[Layer]) -> Layer:
+        return self.within(f"head{branches[0].output_stride}").concat(branches)
 
     def head(self, x: Layer, channels: int) -> Layer:
         return self.emit(f"head{x.output_stride}", "head", [x], channels=channels, norm=False)

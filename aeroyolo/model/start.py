@@ -63,7 +63,7 @@ def plan_start(
         raise UserError(f"alpha must be from 1 to 10, not {alpha}.")
     if isinstance(model, str):
         size = defaults.SIZE if size is None else size
-        graph, card = build_network(model, classes, size, activation or "relu")
+        graph, card = build_network(model, classes, size, activation)
     else:
         graph, card = _refitted(model, classes, activation)
         card, weights = card.resized(size), weights or model
@@ -127,8 +127,8 @@ def take_over(start: Start, source: Checkpoint) -> Start:
         classes = known
     labels = None if is_unnamed(classes) and classes != known else match_classes(classes, known)
     for index, head in enumerate(graph.heads):
-        twin, feeder = offered.get(head.name), twins.get(head.inputs[0])
-        if labels is None or twin is None or feeder is None or twin.inputs != (feeder.name,):
+        twin, feeders = offered.get(head.name), [twins.get(x.name) for x in graph.feeders(head)]
+        if labels is None or twin is None or feeders != source.graph.feeders(twin):
             continue
         own = source.card.anchors[source.card.strides.index(head.output_stride)]
         if len(own) == len(anchors[index]):

@@ -126,6 +126,7 @@ def train_into(
     from aeroyolo.train.ranks import lead
     from aeroyolo.train.recipe import train_float
 
+    start.card.require_anchors()
     _describe(start, files)
     layers = GRAPH_JSON.dump_python(start.graph, by_alias=True)["layers"]
     network = (start.card.model_dump(), layers, start.alpha)

@@ -139,7 +139,7 @@ def default_runtime(model: Path) -> Runtime:
     for runtime in _runtimes():
         if suffix in runtime.runs:
             return runtime
-    known = [own for runtime in _runtimes() for own in runtime.runs if own != FOLDER]
+    known = {own: None for runtime in _runtimes() for own in runtime.runs if own != FOLDER}
     raise UserError(
         f"{model} cannot be run. Give an FPGA folder, or a file that ends in {', '.join(known)}."
     )
@@ -198,6 +198,7 @@ def _read_options(target: Target[Any], given: Mapping[str, Any]) -> Any:
         if not owners:
             raise unknown("option", name, (x for known in defaults.values() for x in known))
         if given[name] != defaults[owners[0]][name]:
-            flags = ", ".join(f"--{x.replace('_', '-')}" for x in defaults[owners[0]])
-            raise UserError(f"These options go with --to {owners[0]}: {flags}.")
+            shared = (x for x in defaults[owners[0]] if all(x in defaults[y] for y in owners))
+            flags = ", ".join(f"--{x.replace('_', '-')}" for x in shared)
+            raise UserError(f"These options go with --to {' or '.join(owners)}: {flags}.")
     return target.options(**{name: given[name] for name in own & given.keys()})

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from aeroyolo.ir.card import ModelCard
-from aeroyolo.ir.heads import least_gate
+from aeroyolo.ir.heads import Maths, least_gate
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,16 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(0.5 * logits)  # unlike exp, this cannot overflow
 
 
+def mean_bins(logits: np.ndarray, bins: int) -> np.ndarray:
+    """Along the first axis."""
+    runs = logits.reshape(len(logits) // bins, bins, *logits.shape[1:])
+    shares = np.exp(runs - runs.max(axis=1, keepdims=True))
+    return np.einsum("rb...,b->r...", shares, np.arange(bins, dtype=shares.dtype)) / shares.sum(1)
+
+
+NUMPY = Maths(sigmoid, mean_bins)
+
+
 def decode(
     heads: Sequence[np.ndarray],
     card: ModelCard,
@@ -44,7 +54,7 @@ def decode(
     layout, least = card.layout, least_gate(conf)
     fields, corners, sizes, strides = [], [], [], []
     for number, (head, stride) in enumerate(zip(heads, card.strides, strict=True)):
-        anchors = np.array(card.anchors[number], np.float32)
+        anchors = np.array(card.anchors[number] or [(0, 0)], np.float32)
         # No reshaping across cells: it would copy a head that is stored channels first.
         grid = head.reshape(*head.shape[:-1], len(anchors), layout.fields)
         passed = np.flatnonzero(layout.gate(grid) >= least)
@@ -57,7 +67,7 @@ def decode(
     # A row for each field from here on, as NumPy is slow along a short last axis.
     top_left, bottom_right, scores = layout.decode(
         np.ascontiguousarray(np.concatenate(fields).T),
-        sigmoid,
+        NUMPY,
         cell=np.concatenate(corners, axis=1, dtype=np.float32),
         stride=np.concatenate(strides),
         anchor=np.concatenate(sizes).T,

@@ -42,7 +42,7 @@ def match(
     features: Sequence[Tensor], heads: Sequence[Any], targets: Mapping[str, Tensor], card: ModelCard
 ) -> Matching:
     """`heads` are the 1x1 convolutions that read `features`. `targets` are an `Assigner`'s."""
-    layout = card.layout
+    layout = card.require_anchors()
     objectness: list[Tensor] = []
     rows, counted, indices = [], [], []
     for number, (x, head) in enumerate(zip(features, heads, strict=True)):

@@ -137,7 +137,7 @@ def test_misplaced_quantisers_are_named_before_the_build(spoil, arguments, messa
 def test_a_wrong_option_is_refused(model, options, message, tmp_path):
     with pytest.raises(UserError, match=message):
         export(tmp_path, model, **options)
-    with pytest.raises(UserError, match="go with --to tensorrt"):
+    with pytest.raises(UserError, match="go with --to onnx or tensorrt"):
         api.export(tmp_path / f"{model}.onnx", "qonnx", tmp_path / "b.onnx", batch=2)
 
 

@@ -86,13 +86,16 @@ def test_unusual_names_and_sizes(names, classes, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda rows: setattr(rows[2], "__class__", C3TR), "the module C3TR in layer 2"),
+        (lambda rows: setattr(rows[2], "__class__", C3TR), r"attention \(C3TR\) in layer 2"),
         (lambda rows: setattr(rows[2], "se", nn.Sigmoid()), r"C3 with the added part se \(Sigmoid"),
         (lambda rows: setattr(rows[4], "act", nn.Mish()), "the activation Mish"),
         (lambda rows: setattr(rows[2], "cv1", Conv(12, 6, groups=2)), "convolution of 2 groups"),
         (lambda rows: setattr(rows[6].m[0], "dilation", 2), "max-pool with a stride, a dilation"),
         (lambda rows: setattr(rows[7], "mode", "bilinear"), "bilinear Upsample"),
-        (lambda rows: setattr(rows[10], "__class__", Segment), "the head Segment"),
+        (
+            lambda rows: setattr(rows[10], "__class__", Segment),
+            r"segmentation head \(Segment\) in layer 10",
+        ),
     ],
 )
 def test_a_module_that_we_lack_is_named(change, message, tmp_path):
@@ -152,7 +155,7 @@ def test_other_and_damaged_files_get_a_message(tmp_path):
         saved(tmp_path, [1, 2]).read_bytes(),
     ):
         path.write_bytes(content)
-        with pytest.raises(UserError, match="not a YOLOv5 checkpoint"):
+        with pytest.raises(UserError, match="not a checkpoint of YOLOv5"):
             load_checkpoint(path)
 
 

@@ -37,7 +37,8 @@ class Bottleneck(nn.Module):
         self.cv1, self.cv2, self.add = Conv(width, inner), Conv(inner, width, 3), add
 
     def forward(self, x):
-        return x * self.add + self.cv2(self.cv1(x))
+        y = self.cv2(self.cv1(x))
+        return x + y if self.add else y
 
 
 class C3(nn.Module):

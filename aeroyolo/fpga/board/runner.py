@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from aeroyolo.export.load import FOLDER_MODEL
-from aeroyolo.export.onnx_opening import load_onnx
+from aeroyolo.export.load import FOLDER_MODEL, load_integer_graph
 from aeroyolo.fpga.board.alveo import AlveoDevice
 from aeroyolo.fpga.board.zynq import ZynqDevice
 from aeroyolo.fpga.boards import AlveoShell
@@ -84,7 +83,7 @@ def open_runner(path: Path, options: RunOptions) -> Runner:
     """Raises NoBitstream or NoBoard, before it touches the board, where it cannot be used."""
     folder = open_folder(path)
     design, bitstream = folder.design, find_bitstream(folder).path
-    card = load_onnx(folder.checked(FOLDER_MODEL))[1]
+    card = load_integer_graph(folder.checked(FOLDER_MODEL)).card
     if card.resized(options.size) != card:
         raise NoBitstream("The bitstream in {} is fixed at {}x{}.".format(path, *card.size))
     cycles = design["latency_cycles"] + count_slots(folder) * design["cycles_per_frame"]
