@@ -81,13 +81,19 @@ def same_weights(weights: Path, data: Path, peers: Peers, scratch: Path) -> list
     ]
 
 
-def accuracy(route: Route, dataset: Dataset, peers: Peers, threads: int) -> tuple[float, float]:
-    samples = scored_samples(dataset)
-    paths = [sample.path for sample in samples]
+def detections(route: Route, dataset: Dataset, peers: Peers, threads: int) -> list[Detections]:
+    paths = [sample.path for sample in scored_samples(dataset)]
     found = peers.run("detect", kind=route.kind, model=route.model, threads=threads, paths=paths)
     rows = (np.reshape(boxes, (-1, 6)) for boxes in found)
-    detections = [Detections(x[:, :4], x[:, 4], x[:, 5].astype(int)) for x in rows]
-    scores = score(samples, detections, dataset.classes, find_protocol(dataset.protocol, None))
+    return [Detections(x[:, :4], x[:, 4], x[:, 5].astype(int)) for x in rows]
+
+
+def accuracy(route: Route, dataset: Dataset, peers: Peers, threads: int) -> tuple[float, float]:
+    found, protocol = (
+        detections(route, dataset, peers, threads),
+        find_protocol(dataset.protocol, None),
+    )
+    scores = score(scored_samples(dataset), found, dataset.classes, protocol)
     return scores["ap"], scores["ap50"]
 
 

@@ -1,47 +1,92 @@
-"""What INT8 costs an imported SiLU model: calibrated on each half of coco128, scored on the other.
+"""What INT8 costs imported models that are calibrated on a third of coco128, without its labels.
 
-    python benchmarks/imported_int8.py yolov5n.pt coco128
-    python benchmarks/imported_int8.py yolov5n.pt coco128 --epochs 24 --board U250 --halves 1
+    python benchmarks/imported_int8.py coco128 yolov5n.pt yolov5s.pt --peers PEERS
 
-`--epochs` adds QAT, and `--board` the change to ReLU.
+Each is scored on the other images and on all. With PEERS, the venv that `peers.py` describes,
+OpenVINO's NNCF quantises on the same images, and is compared with its own float model.
 """
 
 import argparse
+import shutil
 import sys
 import tempfile
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
+
+from cpu_routes import Peers, Route, detections
 
 from aeroyolo import api
 from aeroyolo.cli.shell import table
+from aeroyolo.data.dataset import Dataset
 from aeroyolo.data.formats import scan_dataset
+from aeroyolo.metrics.coco import score
+from aeroyolo.metrics.evaluation import evaluate_model
+from aeroyolo.metrics.protocols import find_protocol
+from aeroyolo.runtime.decode import Detections
 
-MOST_AP_LOST = 0.01  # while it stays SiLU
+CALIBRATED_EVERY = 3
+MOST_AP_LOST = {"CPU runner": 0.007, "integer reference": 0.007, "TensorRT's form": 0.010}
+
+Found = Iterator[tuple[str, list[Detections]]]  # by route, the float one first
+
+
+def ours(model: Path, photos: Path, dataset: Dataset, work: Path, epochs: float | None) -> Found:
+    amount = {"epochs": epochs} if epochs else {"minutes": 0}
+    int8 = api.quantize(model, photos, work, score=False, **amount)["checkpoint"]
+    symmetric = api.export(int8, "onnx", work / "symmetric.onnx", for_tensorrt=True)["path"]
+    for name, path, backend in (
+        ("float", model, "onnxruntime"),
+        ("CPU runner", int8, "onnxruntime"),
+        ("integer reference", int8, "reference"),
+        ("TensorRT's form", symmetric, "onnxruntime"),  # the same integers, in the CPU runner
+    ):
+        yield name, evaluate_model(path, dataset, backend=backend).detections
+
+
+def theirs(model: Path, photos: Path, dataset: Dataset, peers: Peers) -> Found:
+    stock, nncf = peers.work / "stock.onnx", peers.work / "nncf.xml"
+    peers.run("export", weights=model, paths=sorted(photos.iterdir()), onnx=stock, int8=nncf)
+    for route in (
+        Route("stock float", "YOLOv5 in ONNX Runtime", stock),
+        Route("OpenVINO with NNCF", "YOLOv5 in OpenVINO", nncf),
+    ):
+        yield route.name, detections(route, dataset, peers, threads=1)
+
+
+def scored(routes: Found, dataset: Dataset) -> Iterator[tuple[str, float, float, float, float]]:
+    """The AP and what it has lost, on the rest and on all."""
+    samples, protocol = dataset.split("train"), find_protocol(dataset.protocol, None)
+    everything = range(len(samples))
+    parts, first = ([n for n in everything if n % CALIBRATED_EVERY], everything), None
+    for name, found in routes:
+        pairs = (([samples[n] for n in part], [found[n] for n in part]) for part in parts)
+        rest, whole = (score(*pair, dataset.classes, protocol)["ap"] for pair in pairs)
+        first = first or (rest, whole)
+        yield name, rest, first[0] - rest, whole, first[1] - whole
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--epochs", type=float)
-    parser.add_argument("--board")
-    parser.add_argument("--halves", type=int, choices=(1, 2), default=2)
-    arguments = parser.parse_args()
-    dataset = scan_dataset(arguments.data)
-    [whole] = dataset.splits.values()
-    middle = len(whole.samples) // 2
-    halves = [replace(whole, samples=x) for x in (whole.samples[:middle], whole.samples[middle:])]
-    amount = {"epochs": arguments.epochs} if arguments.epochs else {"minutes": 0}
-    rows, losses = [], []
-    for scored in (1, 0)[: arguments.halves]:
-        data = replace(dataset, splits={"train": halves[1 - scored], "val": halves[scored]})
-        with tempfile.TemporaryDirectory() as out:
-            result = api.quantize(arguments.model, data, out, board=arguments.board, **amount)
-        scores = result["scores"]
-        rows += [(f"half {scored + 1}, {k}", row["ap50"], row["ap"]) for k, row in scores.items()]
-        losses.append(scores["float"]["ap"] - scores["int8"]["ap"])
-    print("\n".join(table([("measured", "AP50", "AP"), *rows])))
-    return not arguments.board and max(losses) > MOST_AP_LOST
+    parser.add_argument("models", type=Path, nargs="+")
+    parser.add_argument("--peers", type=Path)
+    parser.add_argument("--epochs", type=float, help="of QAT; none by default")
+    options, missed = parser.parse_args(), False
+    for model in (path.resolve() for path in options.models):
+        dataset = scan_dataset(options.data.resolve()).with_classes(api.info(model)["classes"])
+        with tempfile.TemporaryDirectory() as scratch:
+            work, photos = Path(scratch), Path(scratch, "photos")
+            photos.mkdir()
+            for sample in dataset.split("train")[::CALIBRATED_EVERY]:
+                shutil.copy(sample.path, photos)
+            rows = list(scored(ours(model, photos, dataset, work / "out", options.epochs), dataset))
+            if options.peers:
+                peers = Peers(options.peers.resolve(), work)
+                rows += scored(theirs(model, photos, dataset, peers), dataset)
+        headings = f"{model.name}, measured", "AP on the rest", "lost", "AP on all", "lost"
+        print("\n".join(table([headings, *rows])), end="\n\n", flush=True)
+        missed |= any(max(row[2::2]) > MOST_AP_LOST.get(row[0], 1) for row in rows)
+    return missed
 
 
 if __name__ == "__main__":

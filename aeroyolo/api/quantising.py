@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from typing_extensions import Unpack
 
@@ -61,7 +62,8 @@ def quantize(
         source = quantising.open_source(Path(locate(model)), cache.folder, bool(board))
         given = source.checkpoint
         planned = quantising.plan_source_bits(given, bits, size, target if board else None)
-        dataset = open_dataset_for(given, data, splits, options).for_model(given.card)
+        dataset = open_dataset_for(given, data, splits, options, cache.folder)
+        dataset = dataset.for_model(given.card)
         if board:
             source, budget = quantising.replace_silu(cache, source, dataset, budget, settings)
         chosen = quantising.fit_bits(cache, source, dataset, planned, seed)
@@ -86,10 +88,10 @@ def sensitivity(
     require("train")
     check_amount("seed", seed, zero=True)
     source = open_trainable(locate(model))
-    with locked_folder(out) if out else nullcontext():
+    with locked_folder(out) if out else nullcontext(), TemporaryDirectory() as frames:
         if out:
             require_replaceable(Path(out, SENSITIVITY_FILE), "sensitivities", b'{\n "basis"')
-        dataset = open_dataset_for(source, data, ["train"], options)
+        dataset = open_dataset_for(source, data, ["train"], options, Path(frames))
         result = quantising.measure_sensitivities(source, dataset, seed)
         if out:
             write_json(Path(out, SENSITIVITY_FILE), result)

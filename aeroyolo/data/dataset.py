@@ -21,6 +21,7 @@ from aeroyolo.runtime.prefetch import parallel_map
 ANY_CLASS, DROPPED = -1, -2  # labels of what is no class
 HASHING_THREADS = 4
 NAMES_SHOWN = 12
+UNLABELLED = "unlabelled"  # the format of plain images and videos
 
 Id = int | str
 
@@ -86,6 +87,10 @@ class Dataset:
     labels_by_number: tuple[int, ...] = ()  # of the classes on disk, if those were mapped
     is_checked: bool = False  # its splits are settled, and those in use have no error
     _hashes: dict[Path, str] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.format != UNLABELLED
 
     def require_split(self, name: str) -> None:
         if name not in self.splits:

@@ -28,6 +28,10 @@ FORMATS: tuple[ModuleType, ...] = (visdrone, visdrone_video, coco, voc, cvat, do
 DataLike = PathLike | Dataset
 
 
+class NoLabels(UserError):
+    """None in a known layout, at least."""
+
+
 class DataOptions(TypedDict, total=False):
     """How to read a dataset from disk. A `Dataset` that is already read stays as it is."""
 
@@ -83,7 +87,7 @@ def _choose_format(readers: Sequence[ModuleType], tree: Tree) -> ModuleType:
             if reader in readers and tree.image_count and reader.label_files(tree):
                 return reader
         layouts = "; ".join(reader.LAYOUT for reader in readers)
-        raise UserError(
+        raise NoLabels(
             f"{tree.root} has no dataset in a known layout ({layouts}). "
             "Give the folder that holds both the images and their labels."
         )

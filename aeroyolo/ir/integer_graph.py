@@ -18,6 +18,11 @@ def weight_limit(bits: int) -> int:
     return 2 ** (bits - 1) - 1
 
 
+def symmetric_scale(scale: np.ndarray | np.float32, zero: np.ndarray | int) -> np.ndarray:
+    """Of the int8 tensor that reaches as far as a uint8 one with this zero point."""
+    return np.asarray(scale * np.maximum(zero, UINT8_MAX - zero) / ACTIVATION_MAX)
+
+
 @dataclass(frozen=True)
 class IntegerConv:
     weight: np.ndarray  # int8 (out, in, k, k), in -127..127
@@ -108,8 +113,8 @@ class IntegerGraph:
         """For TensorRT, which takes no zero point: int8 tensors that reach as far, less finely."""
         if not self.zero_points:
             return self
-        reach = {name: max(zero, UINT8_MAX - zero) for name, zero in self.zero_points.items()}
-        scales = {k: self.scales[k] * np.float32(n / ACTIVATION_MAX) for k, n in reach.items()}
+        zeros = self.zero_points.items()
+        scales = {name: np.float32(symmetric_scale(self.scales[name], z)) for name, z in zeros}
         return replace(self, scales=self.scales | scales, zero_points={}).with_whole_biases()
 
     def resized(self, size: SizeLike | None) -> "IntegerGraph":

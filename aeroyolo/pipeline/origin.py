@@ -8,7 +8,8 @@ from pathlib import Path
 
 from aeroyolo import defaults
 from aeroyolo.data.dataset import Dataset
-from aeroyolo.data.formats import DataLike, DataOptions, open_dataset
+from aeroyolo.data.formats import DataLike, DataOptions, NoLabels, open_dataset
+from aeroyolo.data.unlabelled import is_footage, open_unlabelled
 from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike
 from aeroyolo.fpga.plan.limits import Limits
@@ -184,10 +185,27 @@ def open_trainable(model: PathLike) -> Checkpoint:
 
 
 def open_dataset_for(
-    model: Checkpoint | None, data: DataLike, splits: Sequence[str], options: DataOptions
+    model: Checkpoint | None,
+    data: DataLike,
+    splits: Sequence[str],
+    options: DataOptions,
+    out: Path | None = None,
 ) -> Dataset:
-    """With the bands that the model was trained on, unless others are chosen."""
+    """With the bands that the model was trained on, unless others are chosen.
+
+    Given a trained model and a folder `out` for a video's frames, the data needs no labels.
+    """
     chosen = options.get("bands") or (data.bands if isinstance(data, Dataset) else None)
-    bands = chosen or (model.card.bands if model else None)
-    dataset = open_dataset(data, splits, bands=bands, map_classes=options.get("map_classes"))
-    return dataset.with_bands(parse_bands(bands))
+    bands = parse_bands(chosen or (model.card.bands if model else None))
+    if isinstance(data, Dataset):
+        return data.with_bands(bands)
+    try:
+        if out is not None and is_footage(Path(data)):
+            raise NoLabels(f"{data} has no labels.")
+        return open_dataset(data, splits, bands=bands, map_classes=options.get("map_classes"))
+    except NoLabels:
+        if out is None or model is None:
+            raise
+    if options.get("map_classes"):
+        raise UserError(f"{data} has no labels in a known layout, so no classes to map.")
+    return open_unlabelled(Path(data), model.card.classes, bands, out)

@@ -266,8 +266,10 @@ def measure_sensitivities(source: Checkpoint, dataset: Dataset, seed: int) -> Se
 def _measure_distances(
     source: Checkpoint, dataset: Dataset, seed: int
 ) -> dict[str, dict[int, float]]:
+    from aeroyolo.quant.pseudo_labels import with_objects
     from aeroyolo.quant.sensitivity import measure_sensitivity
     from aeroyolo.train.crops import wide_batches
 
-    batches = wide_batches(dataset.split("train"), source.card, seed, SENSITIVITY_BATCHES)
+    samples = with_objects(dataset.split("train"), source, 2 * SENSITIVITY_BATCHES)
+    batches = wide_batches(samples, source.card, seed, SENSITIVITY_BATCHES)
     return measure_sensitivity(source, np.concatenate(batches))

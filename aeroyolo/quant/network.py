@@ -1,6 +1,6 @@
 """An INT8 checkpoint as a Brevitas network, in the number format that every target shares."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from brevitas.inject.enum import ScalingImplType
 from brevitas.nn import QuantConv2d, QuantIdentity
-from brevitas.quant import Int8ActPerTensorFloat, Int8WeightPerChannelFloat
+from brevitas.quant import Int8ActPerTensorFloat, Int8WeightPerChannelFloat, Uint8ActPerTensorFloat
 from torch import Tensor, nn
 
 from aeroyolo.ir.graph import Layer
-from aeroyolo.ir.integer_graph import weight_limit
+from aeroyolo.ir.integer_graph import UINT8_MAX, weight_limit
 from aeroyolo.model.checkpoint import Checkpoint
 from aeroyolo.model.network import Network, activate, folded_conv
 from aeroyolo.quant.straight_through import Levels, RoundActivation, RoundWeight
@@ -23,23 +23,17 @@ SIGNED_THRESHOLD = 128  # Brevitas divides a signed quantiser's range by this to
 class QuantNetwork(Network):
     """Batch norm is folded first, so training sees the weights that will be rounded.
 
-    Every scale is fixed. Activations are signed INT8, which after a ReLU leaves 0..127. In eval
-    mode Brevitas's own code runs; in training mode `straight_through` applies the same, faster.
+    Every scale is fixed. Activations are signed INT8, which after a ReLU leaves 0..127, or uint8
+    with a zero point. In eval mode Brevitas's own code runs; in training mode `straight_through`
+    applies the same, faster.
     """
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint.graph, partial(_quantised_conv, checkpoint))
-        scales = checkpoint.activation_scales()
+        scales, zeros = checkpoint.activation_scales(), checkpoint.zero_points()
+        names = (layer.name for layer in checkpoint.graph if layer.requantises)
         self.quantisers = nn.ModuleDict(
-            {
-                layer.name: QuantIdentity(
-                    Int8ActPerTensorFloat,
-                    scaling_impl_type=ScalingImplType.CONST,
-                    scaling_init=float(scales[layer.name]) * SIGNED_THRESHOLD,
-                )
-                for layer in checkpoint.graph
-                if layer.requantises
-            }
+            {name: _quantiser(float(scales[name]), zeros.get(name)) for name in names}
         )
 
     def run_layer(self, layer: Layer, inputs: Sequence[Tensor]) -> Tensor:
@@ -74,7 +68,8 @@ class QuantNetwork(Network):
             levels = Levels.of(quantiser.act_quant, example)
             if self.graph[name].activation_rule.never_negative:
                 levels = replace(levels, least=0)
-            low, high = ((levels.scale * end).item() for end in (levels.least, levels.greatest))
+            ends = levels.least - levels.zero, levels.greatest - levels.zero
+            low, high = ((levels.scale * end).item() for end in ends)
             found[name] = levels, (low, high)
         return found
 
@@ -86,6 +81,27 @@ class QuantNetwork(Network):
             conv.weight.copy_(conv.quant_weight().value)
             conv.weight_quant.disable_quant = True
         return self.eval().requires_grad_(False)
+
+
+class _FixedZeroPoint(nn.Module):
+    zero: Tensor
+
+    def __init__(self, zero_point_init: int) -> None:
+        super().__init__()
+        self.register_buffer("zero", torch.tensor(float(zero_point_init)), persistent=False)
+
+    def forward(self, x: Tensor, scale: Tensor, bit_width: Tensor) -> Tensor:
+        return self.zero
+
+
+def _quantiser(scale: float, zero: int | None) -> nn.Module:
+    fixed: Callable[..., nn.Module] = partial(
+        QuantIdentity, scaling_impl_type=ScalingImplType.CONST
+    )
+    if zero is None:
+        return fixed(Int8ActPerTensorFloat, scaling_init=scale * SIGNED_THRESHOLD)
+    shift = {"zero_point_impl": _FixedZeroPoint, "zero_point_init": zero}
+    return fixed(Uint8ActPerTensorFloat, scaling_init=scale * UINT8_MAX, **shift)
 
 
 def _quantised_conv(checkpoint: Checkpoint, layer: Layer) -> nn.Conv2d:

@@ -1,6 +1,7 @@
 """From a float checkpoint to an INT8 one: PTQ, then QAT that imitates the float network."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,12 +10,17 @@ import torch
 from torch import Tensor
 
 from aeroyolo.data.dataset import Dataset, Sample
+from aeroyolo.ir.graph import Layer
 from aeroyolo.model.checkpoint import Checkpoint
 from aeroyolo.model.network import best_device, folded_network, to_input
 from aeroyolo.progress import say, track
-from aeroyolo.quant.calibrate import calibrate
+from aeroyolo.quant.calibrate import Histograms
 from aeroyolo.quant.network import QuantNetwork
+from aeroyolo.quant.pseudo_labels import with_objects
+from aeroyolo.quant.rounding import InputMoments
 from aeroyolo.quant.weights import weight_scales
+from aeroyolo.runtime.letterbox import letterbox
+from aeroyolo.train.allocator import keep_freed_memory
 from aeroyolo.train.crops import CropSampler, batch_pixels, wide_batches
 from aeroyolo.train.distil import distillation_loss
 from aeroyolo.train.loop import fit
@@ -23,7 +29,9 @@ from aeroyolo.train.run import Run
 from aeroyolo.train.step import Method, adam, network_input
 
 CALIBRATION_BATCHES = 16
-TRIAL_BATCHES = 8
+CALIBRATION_IMAGES = 48  # with objects, that are looked for among unlabelled ones
+PASS_PIXELS = 640**2  # in one pass of calibration, whose gradients need memory
+TRIAL_FRAMES = 12
 MOST_PIXELS = 8 * 640**2  # in a batch, which runs in float32 and through two networks
 TRIAL_IMAGES = 64  # about; or a tenth of the labelled training images, if that is fewer
 RATE = 5e-4  # for a distance of 1; it falls with the square root, as the rounding error does
@@ -32,22 +40,48 @@ FOREIGN_RATE, OWN_AFTER_STEPS = RATE / 16, 500
 
 
 def calibrated(source: Checkpoint, dataset: Dataset, bits: dict[str, int], seed: int) -> Checkpoint:
-    device = best_device()
-    samples, _ = _set_trial_aside(dataset.split("train"))
-    batches = wide_batches(samples, source.card, seed, CALIBRATION_BATCHES)
-    images = (to_input(frames, device) for frames in track(batches, "Calibrating"))
-    scales = calibrate(folded_network(source).to(device), images)
-    tensors = {f"{name}.scale": np.array([scale]) for name, scale in scales.items()}
+    samples = with_objects(_set_trial_aside(dataset.split("train"))[0], source, CALIBRATION_IMAGES)
+    frames = np.concatenate(wide_batches(samples, source.card, seed, CALIBRATION_BATCHES))
+    histograms, moments = _observe(source, frames, seed)
+    tensors = {}
+    for name, (scale, zero) in histograms.formats().items():
+        tensors[f"{name}.scale"] = np.array([scale])
+        if zero is not None:
+            tensors[f"{name}.zero_point"] = np.array([zero], np.float32)
     for layer in source.graph.convolutions:
-        weight, bias = source.folded(layer)
+        (weight, bias), count = source.folded(layer), bits[layer.name]
+        scales = weight_scales(weight, count)
+        weight, bias = moments.pop(layer.name).compensated(weight, bias, scales, count)
         tensors |= {
             f"{layer.name}.weight": weight,
             f"{layer.name}.bias": bias,
-            f"{layer.name}.weight_scale": weight_scales(weight, bits[layer.name]),
-            f"{layer.name}.weight_bits": np.array([bits[layer.name]], np.float32),
+            f"{layer.name}.weight_scale": scales,
+            f"{layer.name}.weight_bits": np.array([count], np.float32),
         }
     card = source.card.model_copy(update={"precision": "int8"})
     return Checkpoint(card, source.graph, tensors, source.training)
+
+
+def _observe(
+    source: Checkpoint, frames: np.ndarray, seed: int
+) -> tuple[Histograms, dict[str, InputMoments]]:
+    """What the float network's tensors hold."""
+    keep_freed_memory()
+    device, graph = best_device(), source.graph
+    network, histograms = folded_network(source).to(device), Histograms(graph, source.card, seed)
+    moments = {x.name: InputMoments(x, graph[x.inputs[0]], seed) for x in graph.convolutions}
+    tensors: dict[str, Tensor] = {}
+
+    def observe(layer: Layer, inputs: Sequence[Tensor]) -> Tensor:
+        if layer.has_weights:
+            moments[layer.name].add(inputs[0].detach())
+        tensors[layer.name] = network.run_layer(layer, inputs)
+        return tensors[layer.name]
+
+    passes = min(len(frames), math.ceil(frames[..., 0].size / PASS_PIXELS))
+    for batch in track(np.array_split(frames, passes), "Calibrating"):
+        histograms.add(tensors, graph.run(to_input(batch, device).requires_grad_(), observe))
+    return histograms, moments
 
 
 def run_qat(source: Checkpoint, start: Checkpoint, dataset: Dataset, run: Run) -> Checkpoint:
@@ -63,7 +97,7 @@ def run_qat(source: Checkpoint, start: Checkpoint, dataset: Dataset, run: Run) -
             say("Calibration left no time for QAT. Allow more minutes.")
         return with_record({}, {"kept": "calibration", "step": 0, "seconds": budget.seconds})
     samples, unseen = _set_trial_aside(dataset.split("train"))
-    trial = wide_batches(unseen, card, run.seed, TRIAL_BATCHES)
+    samples, trial = with_objects(samples, source), _trial_frames(unseen, source)
     teacher, student = folded_network(source).to(device), QuantNetwork(start).to(device)
 
     def distances(images: Tensor) -> dict[str, Tensor]:
@@ -74,7 +108,7 @@ def run_qat(source: Checkpoint, start: Checkpoint, dataset: Dataset, run: Run) -
 
     @torch.no_grad()
     def trial_distance() -> float:
-        terms = (term for x in trial for term in distances(to_input(x, device)).values())
+        terms = (term for x in trial for term in distances(to_input(x[None], device)).values())
         return sum(map(float, terms)) / len(trial)
 
     started = budget.seconds
@@ -98,6 +132,13 @@ def run_qat(source: Checkpoint, start: Checkpoint, dataset: Dataset, run: Run) -
     return with_record({}, record | {"kept": "calibration"})
 
 
+def _trial_frames(unseen: list[Sample], source: Checkpoint) -> list[np.ndarray]:
+    """As the network will get them. A few retouched crops would outweigh all the others."""
+    holding = [x for x in with_objects(unseen, source, TRIAL_FRAMES) if len(x.labels)]
+    chosen = holding[:: math.ceil(len(holding) / TRIAL_FRAMES)]
+    return [letterbox(sample.read(), source.card.size)[0] for sample in chosen]
+
+
 def _rate(source: Checkpoint, distance: float) -> float:
     is_own = source.steps_here("default") >= OWN_AFTER_STEPS
     return (RATE if is_own else FOREIGN_RATE) * max(distance, 0) ** 0.5
@@ -106,6 +147,7 @@ def _rate(source: Checkpoint, distance: float) -> float:
 def _set_trial_aside(samples: list[Sample]) -> tuple[list[Sample], list[Sample]]:
     """Images to learn from, and images with objects to judge by. One image must serve as both."""
     labelled = [index for index, sample in enumerate(samples) if len(sample.labels)]
+    labelled = labelled or list(range(len(samples)))
     if len(labelled) < 2:
         return samples, samples
     aside = set(labelled[:: max(10, len(labelled) // TRIAL_IMAGES)])

@@ -14,21 +14,25 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Levels:
-    """The values that a quantiser can give: `scale` times the integers `least` to `greatest`."""
+    """What a quantiser can give: the integers `least` to `greatest`, less `zero`, by `scale`."""
 
     scale: Tensor
     least: int
     greatest: int
+    zero: int = 0
 
     @classmethod
     def of(cls, proxy: Any, example: Tensor) -> "Levels":
         """Asked of a Brevitas quantiser."""
         tensor = proxy(example)
         form = proxy.is_signed, proxy.is_narrow_range, tensor.bit_width
-        return cls(tensor.scale.detach(), int(min_int(*form)), int(max_int(*form)))
+        limits = int(min_int(*form)), int(max_int(*form))
+        return cls(tensor.scale.detach(), *limits, int(tensor.zero_point))
 
     def round_(self, x: Tensor) -> Tensor:
-        return x.div_(self.scale).round_().clamp_(self.least, self.greatest).mul_(self.scale)
+        x.div_(self.scale)
+        (x.add_(self.zero) if self.zero else x).round_().clamp_(self.least, self.greatest)
+        return (x.sub_(self.zero) if self.zero else x).mul_(self.scale)
 
 
 class RoundWeight(torch.autograd.Function):

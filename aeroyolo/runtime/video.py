@@ -66,6 +66,11 @@ def read_video(
         report(f"{name} is damaged, first near {reader.damaged_at:.2f} s. The rest was read.")
 
 
+def read_keyframes(path: Path) -> Generator[Picture, None, None]:
+    """A quick look through a long recording."""
+    return _Decoder(path, 0, keyframes_only=True).frames(str(path))
+
+
 def name_for_ffmpeg(path: Path) -> str:
     return str(path.absolute())  # a relative name with a colon would be taken for a protocol
 
@@ -95,7 +100,7 @@ class _Camera:
 class _Decoder:
     """Goes on past damage, as FFmpeg itself does."""
 
-    def __init__(self, source: Path | str, threads: int) -> None:
+    def __init__(self, source: Path | str, threads: int, keyframes_only: bool = False) -> None:
         self._container = container = _open(source)
         stream = container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
@@ -113,6 +118,7 @@ class _Decoder:
         # Such a file states no length: FFmpeg takes it from the first and the last stamp.
         self.states_length = not (may_jump and isinstance(source, Path))
         stream.codec_context.thread_count = threads
+        stream.codec_context.skip_frame = "NONKEY" if keyframes_only else "DEFAULT"
         # A thread for each frame is faster, and holds as many frames back.
         stream.codec_context.thread_type = "SLICE" if self.is_live else "AUTO"
 

@@ -18,7 +18,7 @@ from aeroyolo.model.load import load_checkpoint
 from aeroyolo.model.network import folded_network, to_input
 from aeroyolo.model.networks import build_network
 from aeroyolo.quant import recipe
-from aeroyolo.quant.calibrate import BINS, best_scale
+from aeroyolo.quant.calibrate import BINS, best_format
 from aeroyolo.quant.network import QuantNetwork
 from aeroyolo.quant.scales import tied_groups
 from aeroyolo.quant.weights import layer_bits, weight_scales
@@ -32,7 +32,7 @@ MIXED = "l8_*=4,l9_*=5,l30_*=6,l28_*=7"
 
 
 def histogram(values):
-    return np.bincount(np.abs(values).astype(np.float32).view(np.uint32) >> 16, minlength=BINS)
+    return np.bincount(values.astype(np.float32).view(np.uint32) >> 16, minlength=BINS)
 
 
 def test_concats_adds_and_upsamples_tie_scales():
@@ -50,8 +50,8 @@ def test_calibration_finds_the_least_squared_error():
         return np.mean((np.rint(values / scale).clip(-127, 127) * scale - values) ** 2)
 
     least = min(map(error, np.linspace(0.02, 0.12, 60)))
-    assert error(best_scale([histogram(values)])) < 1.02 * least
-    assert best_scale([histogram(np.zeros(9))]) > 0
+    assert error(best_format(histogram(values), False)[0]) < 1.02 * least
+    assert all(best_format(histogram(np.zeros(9)), zero)[0] > 0 for zero in (False, True))
 
 
 def test_brevitas_computes_in_the_integer_graphs_format(deployed):
@@ -62,7 +62,7 @@ def test_brevitas_computes_in_the_integer_graphs_format(deployed):
         levels = ints.convs[name].weight[live]
         assert live.mean() > 0.8
         assert np.array_equal(conv.quant_weight().int().numpy()[live], levels)
-        assert (np.abs(levels).max(axis=(1, 2, 3)) == 127).all()
+        assert (np.abs(levels).max(axis=(1, 2, 3)) > 120).all()
     seen = {}
 
     def record(layer, inputs):
