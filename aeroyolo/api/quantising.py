@@ -35,6 +35,7 @@ def quantize(
     minutes: float | None = None,
     epochs: float | None = None,
     bits: BitsLike | None = None,
+    activation: str | None = None,
     board: str | None = None,
     size: SizeLike | None = None,
     score: bool = True,
@@ -47,29 +48,32 @@ def quantize(
     """Calibrate into `out/calibrated.safetensors`, then run QAT into `out/int8.safetensors`.
 
     Calibration (PTQ) always finishes; `minutes=0` does no more. `bits` sets layers' weight bits.
-    For a `board`, a SiLU network is first distilled into a ReLU one, and the planner lowers the
-    bits if nothing else meets `limits` at `size`, as in `plan`. With `score`, each stage is then
-    scored on validation images, which play no part in choosing the result.
+    For a `board`, the planner lowers the bits if nothing else meets `limits` at `size`, as in
+    `plan`. With `activation="relu"`, a network with another is first distilled into a ReLU one.
+
+    `data` may be a folder of images, or a video, without labels. With `score`, each stage is then
+    scored on validation images, which play no part in choosing the result; without labels, the
+    result has its `agreement` with the float model instead.
     """
     require("train")
     budget, settings = quantising.qat_budget(minutes, epochs), Settings(seed, cache_gb)
+    to_relu = quantising.wants_relu(activation)
     target = read_limits(board or defaults.BOARD, **limits)
     if not board and (size is not None or target != read_limits()):
         raise UserError("--size, --budget, --dsp, --fps, --clock and --on-chip go with --board.")
     options = DataOptions(bands=bands, map_classes=map_classes)
     splits = ["train", "val"] if score else ["train"]
     with open_cache(out) as cache:
-        source = quantising.open_source(Path(locate(model)), cache.folder, bool(board))
+        source = quantising.open_source(Path(locate(model)), cache.folder, to_relu)
         given = source.checkpoint
-        planned = quantising.plan_source_bits(given, bits, size, target if board else None)
+        planned = quantising.plan_source_bits(given, bits, size, target if board else None, to_relu)
         dataset = open_dataset_for(given, data, splits, options, cache.folder)
         dataset = dataset.for_model(given.card)
-        if board:
+        if to_relu:
             source, budget = quantising.replace_silu(cache, source, dataset, budget, settings)
         chosen = quantising.fit_bits(cache, source, dataset, planned, seed)
         summary = quantising.calibrate_and_train(cache, source, dataset, chosen, budget, settings)
-        scores = quantising.score_stages(cache.folder, source, dataset, summary) if score else {}
-        return quantising.judged(cache.folder, summary, scores)
+        return quantising.judged(cache.folder, source, dataset if score else None, summary)
 
 
 def sensitivity(

@@ -18,7 +18,10 @@ def command(
     epochs: options.Epochs = None,
     bits: options.Bits = None,
     board: Annotated[
-        str | None, Option(help="An FPGA board. QAT then trains ReLU, and the bits that fit it.")
+        str | None, Option(help="An FPGA board. QAT then trains the bits that fit it.")
+    ] = None,
+    activation: Annotated[
+        str | None, Option(help="relu distils a SiLU network into a ReLU one first, with labels.")
     ] = None,
     size: options.Size = None,
     score: Annotated[bool, Option(help="Score each stage on validation images.")] = True,
@@ -27,8 +30,8 @@ def command(
     json: options.Json = False,
     **shared: object,
 ) -> None:
-    """Calibrate to INT8, then run quantisation-aware training. Resumable."""
-    form = {"bits": bits, "board": board, "size": size}
+    """Calibrate to INT8, then run quantisation-aware training. Needs no labels. Resumable."""
+    form = {"bits": bits, "activation": activation, "board": board, "size": size}
     running = {
         "minutes": minutes,
         "epochs": epochs,

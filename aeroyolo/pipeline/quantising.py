@@ -1,4 +1,4 @@
-"""From float to INT8: ReLU and weight bits for a board, PTQ, QAT and their scores."""
+"""From float to INT8: ReLU on request, weight bits for a board, PTQ, QAT and their scores."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from typing_extensions import TypedDict
+from typing_extensions import NotRequired, TypedDict
 
 from aeroyolo import defaults
 from aeroyolo.data.dataset import Dataset
@@ -18,7 +18,8 @@ from aeroyolo.fpga.plan.limits import Limits
 from aeroyolo.fpga.plan.shapes import network_shapes, with_bits
 from aeroyolo.ir.card import Size, SizeLike
 from aeroyolo.ir.graph import Graph
-from aeroyolo.metrics.verdict import Accuracy, Verdict, judge
+from aeroyolo.metrics.agreement import Agreement, measure_agreement
+from aeroyolo.metrics.verdict import Accuracy, Verdict, judge, judge_agreement
 from aeroyolo.model.checkpoint import LIFTED, Checkpoint
 from aeroyolo.model.start import plan_start
 from aeroyolo.pipeline import upgrading
@@ -56,6 +57,7 @@ class QuantizeResult(QuantisingSummary):
     checkpoint: str
     calibrated: str
     verdict: Verdict
+    agreement: NotRequired[Agreement]  # in place of scores, where the data has no labels
 
 
 class LayerSensitivity(TypedDict):
@@ -92,21 +94,31 @@ def qat_budget(minutes: float | None, epochs: float | None) -> Budget:
     return Budget(defaults.QAT_MINUTES if minutes is epochs is None else minutes, epochs)
 
 
-def open_source(path: Path, folder: Path, has_board: bool) -> FloatModel:
+def wants_relu(activation: str | None) -> bool:
+    if activation and activation.lower() != "relu":
+        raise UserError(f"A trained model can only be changed to relu, not to {activation[:40]}.")
+    return bool(activation)
+
+
+def open_source(path: Path, folder: Path, to_relu: bool) -> FloatModel:
     model = FloatModel.open(path)
-    names = CALIBRATED_FILE, INT8_FILE, *[RELU_FILE] * has_board
+    names = CALIBRATED_FILE, INT8_FILE, *[RELU_FILE] * to_relu
     refuse_replacing([path], [folder / name for name in names])
     return model
 
 
 def plan_source_bits(
-    source: Checkpoint, bits: BitsLike | None, size: SizeLike | None, limits: Limits | None
+    source: Checkpoint,
+    bits: BitsLike | None,
+    size: SizeLike | None,
+    limits: Limits | None,
+    to_relu: bool,
 ) -> WeightBits:
     """For the network as a board would run it. Bits that the user gave are never lowered."""
     wanted = layer_bits(source.graph, source.training.get(LIFTED) if bits is None else bits)
     if limits is None:
         return WeightBits(wanted)
-    graph = source.graph.with_relu()
+    graph = source.graph.with_relu() if to_relu else source.graph
     if obstacle := find_target("fpga").obstacle(graph):
         raise UserError(obstacle)
     return plan_bits(graph, source.card.resized(size).size, wanted, limits, may_lower=bits is None)
@@ -133,7 +145,9 @@ def replace_silu(
     if not model.checkpoint.graph.non_relu_activations:
         return model, budget
     if budget.minutes == 0:
-        raise UserError("An FPGA needs ReLU, and replacing SiLU takes training. Give minutes.")
+        raise UserError("Changing to ReLU takes training. Give minutes.")
+    if not dataset.is_labelled:
+        raise UserError(f"Changing to ReLU takes training, and {dataset.root} has no labels.")
     start = plan_start(model.checkpoint, model.checkpoint.card.classes, activation="relu")
     path, share = cache.folder / RELU_FILE, budget.share(RELU_SHARE)
     train_into(path, cache, start, [model.path], dataset, share, settings, Validation(dataset))
@@ -212,7 +226,37 @@ def calibrate_and_train(
     )
 
 
-def score_stages(
+def judged(
+    folder: Path, model: FloatModel, dataset: Dataset | None, summary: QuantisingSummary
+) -> QuantizeResult:
+    """By the dataset's validation images, if one is given."""
+    from aeroyolo.train.ranks import lead
+
+    least_bits, int8 = min(summary["weight_bits"].values()), folder / INT8_FILE
+    scores = (
+        _score_stages(folder, model, dataset, summary) if dataset and dataset.is_labelled else {}
+    )
+    verdict = judge(
+        scores.get("float") or scores.get("source"),
+        scores.get("int8"),
+        silu=scores.get("silu"),
+        is_trained_here=False,
+        least_bits=least_bits,
+    )
+    result: QuantizeResult = {
+        "verdict": verdict,
+        **summary,
+        "scores": scores,
+        "checkpoint": str(int8),
+        "calibrated": str(folder / CALIBRATED_FILE),
+    }
+    if dataset and not dataset.is_labelled:
+        found = lead(partial(measure_agreement, model.path, int8, dataset, backend="onnxruntime"))
+        result["agreement"], result["verdict"] = found, judge_agreement(found, least_bits)
+    return result
+
+
+def _score_stages(
     folder: Path, model: FloatModel, dataset: Dataset, summary: QuantisingSummary
 ) -> dict[str, Accuracy]:
     """In ONNX Runtime, so that they are those of the exported file."""
@@ -231,23 +275,6 @@ def score_stages(
 
     found = {path: lead(partial(score, path)) for path in dict.fromkeys(paths.values()) if path}
     return {stage: scores for stage, path in paths.items() if path and (scores := found[path])}
-
-
-def judged(folder: Path, summary: QuantisingSummary, scores: dict[str, Accuracy]) -> QuantizeResult:
-    verdict = judge(
-        scores.get("float") or scores.get("source"),
-        scores.get("int8"),
-        silu=scores.get("silu"),
-        is_trained_here=False,
-        least_bits=min(summary["weight_bits"].values()),
-    )
-    return {
-        "verdict": verdict,
-        **summary,
-        "scores": scores,
-        "checkpoint": str(folder / INT8_FILE),
-        "calibrated": str(folder / CALIBRATED_FILE),
-    }
 
 
 def measure_sensitivities(source: Checkpoint, dataset: Dataset, seed: int) -> Sensitivities:

@@ -144,9 +144,9 @@ def test_a_silu_model_is_distilled_for_a_board_and_the_cost_is_reported(
     source = load_checkpoint(float_checkpoint)
     layers = [replace(x, activation="silu") if x.name == "l3_conv" else x for x in source.graph]
     silu = replace(source, graph=Graph(tuple(layers))).save(tmp_path / "silu.safetensors")
-    with pytest.raises(api.UserError, match="replacing SiLU takes training"):
-        api.quantize(silu, scenes, tmp_path, minutes=0, board="ZCU104")
-    result = api.quantize(silu, scenes, tmp_path, minutes=0.2, board="ZCU104")
+    with pytest.raises(api.UserError, match="ReLU takes training"):
+        api.quantize(silu, scenes, tmp_path, minutes=0, activation="relu")
+    result = api.quantize(silu, scenes, tmp_path, minutes=0.2, board="ZCU104", activation="relu")
     assert list(result["scores"]) == ["silu", "float", "calibrated", "int8"]
     assert fpga_obstacle(load_checkpoint(result["checkpoint"]).graph) is None
     monkeypatch.setitem(EXTRAS, "tensorrt", replace(EXTRAS["tensorrt"], modules=("not_installed",)))

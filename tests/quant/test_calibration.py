@@ -116,10 +116,12 @@ def test_the_float_network_finds_the_objects_of_unlabelled_images(capsys):
     assert "finds nothing" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_quantize_needs_no_labels(tmp_path):
     ignore = shutil.ignore_patterns("*.txt")
     photos = shutil.copytree(STORED / "dataset", tmp_path / "photos", ignore=ignore)
     result = api.quantize(FLOAT, photos, tmp_path / "out", epochs=4)
     assert (result["scores"], result["steps"] > 0) == ({}, True)
+    assert result["agreement"]["shared"] == result["agreement"]["float_boxes"] > 0
     assert api.evaluate(result["checkpoint"], STORED / "dataset")["ap"] > 0.6
     assert len(api.sensitivity(FLOAT, photos)["layers"]) == 7
