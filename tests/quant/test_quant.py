@@ -7,7 +7,6 @@ import torch
 from onnx.numpy_helper import to_array
 
 from aeroyolo import api
-from aeroyolo.api import sensitivities
 from aeroyolo.data.formats import open_dataset
 from aeroyolo.export.load import load_integer_graph
 from aeroyolo.export.lower import lower
@@ -155,7 +154,7 @@ def test_each_layers_bits_reach_every_target(deployed, scenes, tmp_path):
 
 
 def test_sensitivity_is_what_rounding_that_layer_alone_costs(scenes, tmp_path, monkeypatch):
-    monkeypatch.setattr(sensitivities, "SENSITIVITY_BATCHES", 1)
+    monkeypatch.setattr("aeroyolo.pipeline.quantising.SENSITIVITY_BATCHES", 1)
     path = api.train("yolov5p", scenes, tmp_path, epochs=3, size=96)["checkpoint"]
     result = api.sensitivity(path, scenes, out=tmp_path)
     assert json.loads((tmp_path / "sensitivity.json").read_text()) == result
