@@ -4,7 +4,7 @@ from typing_extensions import Unpack
 
 from aeroyolo import defaults
 from aeroyolo.data.class_map import ClassMapLike
-from aeroyolo.data.formats import DataLike
+from aeroyolo.data.formats import DataLike, DataOptions
 from aeroyolo.data.scenes import SCENE_SIZE, write_scenes
 from aeroyolo.errors import UserError
 from aeroyolo.extras import require
@@ -13,7 +13,7 @@ from aeroyolo.fpga.plan.limits import LimitOptions, read_limits
 from aeroyolo.ir.card import SizeLike, parse_size
 from aeroyolo.launch import world_size
 from aeroyolo.pipeline import deploy_steps
-from aeroyolo.pipeline.deploying import DeployResult, choose_targets, plan_deployment
+from aeroyolo.pipeline.deploying import DeployResult, choose_targets, open_data, plan_deployment
 from aeroyolo.pipeline.origin import Origin
 from aeroyolo.pipeline.steps import open_cache
 from aeroyolo.pipeline.training import Settings, Validation
@@ -29,7 +29,7 @@ def deploy(
     out: PathLike,
     *,
     model: PathLike | None = None,
-    minutes: float = defaults.MINUTES,
+    minutes: float | None = None,
     weights: PathLike | None = None,
     activation: str | None = None,
     alpha: float | None = None,
@@ -50,10 +50,14 @@ def deploy(
 
     `model` is a network name or a trained model. That is fine-tuned if it is INT8, lacks some of
     the dataset's classes or has SiLU where `board` is given, or if an option of training asks for
-    it. `minutes` bounds training and QAT together. `limits` are as for `plan`; only for a given
+    it. A `model` or `size` of None is chosen from the data. `minutes` bounds training and QAT
+    together: 30 by default, or 3 for QAT alone. `limits` are as for `plan`; only for a given
     `board` are weight bits lowered, and the bitstream built where AMD's tools are installed.
     The ONNX file is scored on all validation images, and compared with the float model on up to
     200. `score_all` scores every stage on all of them, and the integer reference too.
+
+    A trained model needs no labels: `data` may be a folder of images or a video. The result then
+    gives its agreement with the float model, and no scores.
 
     A second call continues, and redoes only the steps whose inputs have changed. If a target
     fails, the other steps still run and the error is raised after the report.
@@ -65,10 +69,11 @@ def deploy(
     settings = Settings(seed, tuning=Tuning(lr, batch, freeze, augment))
     fpga_limits = read_limits(board or defaults.BOARD, **limits)
     size = None if size is None else parse_size(size)
+    options = DataOptions(bands=bands, map_classes=map_classes)
     with open_cache(out) as cache:
         origin = Origin(model, weights, size, activation, alpha, needs_relu=board is not None)
         targets = choose_targets(origin, bits, fpga_limits, has_board=board is not None)
-        dataset = origin.open_dataset(data, {"bands": bands, "map_classes": map_classes})
+        dataset = open_data(origin, data, options, settings, cache.folder)
         plan = plan_deployment(cache, origin, dataset, targets, minutes, bits, settings)
         validation = Validation(plan.dataset, ends_on_all_images=score_all)
         cache.run_all(

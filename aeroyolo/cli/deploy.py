@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -8,19 +9,27 @@ from aeroyolo.cli import bench, export, options, train
 from aeroyolo.cli.shell import run
 
 if TYPE_CHECKING:
+    from aeroyolo.metrics.verdict import Verdict
     from aeroyolo.pipeline.deploying import DeployResult
 
 STAGES = ("silu", "float", "calibrated", "int8", "onnx", "reference")
+AGREEMENTS = {
+    "calibrated": "agreement_calibrated",
+    "onnx": "agreement",
+    "reference": "agreement_reference",
+}
+DATA = f"{options.DATASET} For a trained model, also a folder of images or a video."
+MINUTES = f"For training and QAT: {defaults.MINUTES:g}, or {defaults.QAT_MINUTES:g} for QAT alone."
 
 
 @options.with_groups(options.FPGA_LIMITS, options.TUNING, options.DATA_OPTIONS)
 def command(
-    data: options.Data,
+    data: Annotated[Path, Option(help=DATA)],
     out: options.OutFolder,
     model: Annotated[
-        str | None, Option(help="A name, or a trained model; by default a network that suits.")
+        str | None, Option(help="A name, a .yaml or a trained model; chosen by default.")
     ] = None,
-    minutes: Annotated[float, Option(help="For training and QAT together.")] = defaults.MINUTES,
+    minutes: Annotated[float | None, Option(help=MINUTES)] = None,
     weights: options.Weights = None,
     activation: options.Activation = None,
     alpha: options.Alpha = None,
@@ -45,14 +54,7 @@ def command(
 
 def show(result: "DeployResult") -> Iterator[str]:
     steps, verdict = result["results"], result["verdict"]
-    by_name: dict[str, Any] = dict(steps)
-    scores = {name: by_name[f"score_{name}"] for name in STAGES if f"score_{name}" in by_name}
-    if scores["int8"] == scores["onnx"]:
-        del scores["int8"]  # it was not scored apart
-    if sample := scores["onnx"].get("sample"):
-        scores |= {"onnx": sample, f"onnx, on all {scores['onnx']['images']:,}": scores["onnx"]}
-    yield from train.show_accuracy(verdict, scores)
-    yield f"Protocol: {steps['score_float']['protocol']}."
+    yield from (_show_agreement if "agreement" in steps else _show_scores)(dict(steps), verdict)
     yield ""
     yield from bench.show(steps["bench"])
     yield ""
@@ -60,6 +62,21 @@ def show(result: "DeployResult") -> Iterator[str]:
     if verdict["advice"]:  # the first lines may have scrolled away
         yield verdict["summary"]
     yield f"Report: {result['report']}"
+
+
+def _show_scores(steps: dict[str, Any], verdict: "Verdict") -> Iterator[str]:
+    scores = {name: steps[f"score_{name}"] for name in STAGES if f"score_{name}" in steps}
+    if scores["int8"] == scores["onnx"]:
+        del scores["int8"]  # it was not scored apart
+    if sample := scores["onnx"].get("sample"):
+        scores |= {"onnx": sample, f"onnx, on all {scores['onnx']['images']:,}": scores["onnx"]}
+    yield from train.show_accuracy(verdict, scores)
+    yield f"Protocol: {steps['score_float']['protocol']}."
+
+
+def _show_agreement(steps: dict[str, Any], verdict: "Verdict") -> Iterator[str]:
+    yield from train.show_accuracy(verdict, {})
+    yield from train.show_agreement({k: steps[x] for k, x in AGREEMENTS.items() if x in steps})
 
 
 def _show_targets(result: "DeployResult") -> Iterator[str]:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from aeroyolo.pipeline.quantising import QuantizeResult
     from aeroyolo.pipeline.training import TrainResult
 
-MODEL = "A name such as el-yolov5s, or a model to fine-tune; by default a network that suits."
+MODEL = "A name such as el-yolov5s, a .yaml, or a model to fine-tune; chosen by default."
 
 
 @options.with_groups(options.TUNING, options.DATA_OPTIONS)

@@ -11,6 +11,7 @@ from aeroyolo.bench.results import BenchResult
 from aeroyolo.data.dataset import Sample
 from aeroyolo.errors import UserError
 from aeroyolo.fpga.plan.limits import DoesNotFit
+from aeroyolo.metrics.agreement import measure_agreement
 from aeroyolo.metrics.evaluation import Scores, evaluate_model, score_part
 from aeroyolo.pipeline.deploying import FPGA, Deployment
 from aeroyolo.pipeline.quantising import (
@@ -118,6 +119,9 @@ def scoring_steps(plan: Deployment, validation: Validation, score_all: bool) -> 
     """By default only what is shipped, and on a sample of the images what went in."""
     paths, dataset = plan.paths, plan.dataset
     has_reference = score_all and not find_runtime("reference").obstacle(plan.start.graph)
+    if not dataset.is_labelled:
+        yield from _agreement_steps(plan, score_all, has_reference)
+        return
     stages = (
         ("silu", "SiLU original", "silu", None, "silu" in paths),
         ("float", "float checkpoint", "float", None, True),
@@ -144,6 +148,23 @@ def scoring_steps(plan: Deployment, validation: Validation, score_all: bool) -> 
             inputs = [paths[key], plan.size, *images, dataset.protocol]
             work = partial(score, key, backend)
             yield Step(f"score_{name}", f"Score the {title}", work, inputs, (), SCORING_LIBRARIES)
+
+
+def _agreement_steps(plan: Deployment, score_all: bool, has_reference: bool) -> Iterator[Step]:
+    original, dataset = plan.paths["float"], plan.dataset
+    stages = (
+        ("agreement_calibrated", "INT8 model before QAT", "calibrated", "onnxruntime", score_all),
+        ("agreement", "ONNX file", "onnx", None, True),
+        ("agreement_reference", "integer reference", "onnx", "reference", has_reference),
+    )
+    for name, title, key, backend, is_wanted in stages:
+        if is_wanted:
+            work = partial(
+                measure_agreement, original, plan.paths[key], dataset, plan.size, backend
+            )
+            inputs = [original, plan.paths[key], plan.size, dataset.fingerprint("val")]
+            title = f"Compare the {title} with the float model"
+            yield Step(name, title, work, inputs, (), SCORING_LIBRARIES)
 
 
 def timing_step(plan: Deployment) -> Step:

@@ -6,7 +6,9 @@ from typing import cast
 
 from typing_extensions import NotRequired, TypedDict
 
+from aeroyolo import defaults
 from aeroyolo.data.dataset import Dataset
+from aeroyolo.data.formats import DataLike, DataOptions, NoLabels
 from aeroyolo.errors import UserError
 from aeroyolo.export.backend import ExportedFile
 from aeroyolo.fpga.folder import open_folder
@@ -14,7 +16,7 @@ from aeroyolo.fpga.plan.limits import DoesNotFit, Limits
 from aeroyolo.fpga.vendor.bitstream import build_command
 from aeroyolo.ir.card import Size
 from aeroyolo.ir.graph import Graph
-from aeroyolo.metrics.verdict import Verdict, judge
+from aeroyolo.metrics.verdict import Verdict, judge, judge_agreement
 from aeroyolo.model.start import Start
 from aeroyolo.pipeline.choices import Choice
 from aeroyolo.pipeline.origin import Origin
@@ -121,6 +123,9 @@ class Deployment:
         return cast(StepResults, self.cache.results)
 
     def verdict(self) -> Verdict:
+        least_bits = min(self.results["quantize"]["weight_bits"].values())
+        if not self.dataset.is_labelled:
+            return judge_agreement(self.results["agreement"], least_bits)
         shipped = self.results["score_onnx"]
         return judge(
             accuracy(self.results["score_float"]),
@@ -128,7 +133,7 @@ class Deployment:
             int8_on_all=accuracy(shipped),
             silu=accuracy(self.results.get("score_silu")),
             is_trained_here=self.float_budget is not None,
-            least_bits=min(self.results["quantize"]["weight_bits"].values()),
+            least_bits=least_bits,
         )
 
     def result(self) -> DeployResult:
@@ -136,7 +141,8 @@ class Deployment:
         if failures := self.cache.failures.values():
             raise UserError("\n".join([*failures, f"The rest is in {self.paths['report']}."]))
         results, skipped = self.results.copy(), self.targets.skipped
-        results.setdefault("score_int8", results["score_onnx"])  # the same weights, in ONNX Runtime
+        if "score_onnx" in results:  # the same weights, in ONNX Runtime
+            results.setdefault("score_int8", results["score_onnx"])
         if "train" in results and (scores := accuracy(results["score_float"])):
             results["train"] = {**results["train"], "scores": {"float": scores}}
         absent = [target.output_key for target in targets() if target.name in skipped]
@@ -169,17 +175,32 @@ def choose_targets(
     return chosen
 
 
+def open_data(
+    origin: Origin, data: DataLike, options: DataOptions, settings: Settings, folder: Path
+) -> Dataset:
+    """It needs labels only if the model is to be trained."""
+    stays = origin.trained and not origin.is_changed and settings.tuning == Tuning()
+    try:
+        return origin.open_dataset(data, options, folder if stays else None)
+    except NoLabels as error:
+        advice = "Without labels, give a trained --model and no option that trains it."
+        raise UserError(f"{error} {advice}") from error
+
+
 def plan_deployment(
     cache: StepCache,
     origin: Origin,
     dataset: Dataset,
     chosen: Targets,
-    minutes: float,
+    minutes: float | None,
     bits: BitsLike | None,
     settings: Settings,
 ) -> Deployment:
     """Whatever cannot be done is refused here, before any time is spent on training."""
-    trains = origin.needs_training(dataset.classes) or settings.tuning != Tuning()
+    is_asked = origin.needs_training(dataset.classes) or settings.tuning != Tuning()
+    trains = is_asked and dataset.is_labelled  # without labels, an INT8 model is calibrated again
+    if minutes is None:
+        minutes = defaults.MINUTES if trains else defaults.QAT_MINUTES
     was_known = origin.knows(dataset.classes)
     if origin.trained and (not trains or not minutes):
         dataset = dataset.for_model(origin.trained.card)

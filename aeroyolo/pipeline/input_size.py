@@ -27,8 +27,8 @@ def choose_size(
     aspect, own_side = _typical_image(samples)
     small = small_objects(samples)
     scale = min(float(np.clip(small, *OBJECT_PIXELS)) / small, MOST_ENLARGEMENT)
-    least = 2 ** np.interp(math.log(core_minutes), np.log(CORE_MINUTES), np.log2(LEAST_SIDES))
-    least = min(max(least, LEAST_PRETRAINED_SIDE * is_pretrained), own_side)
+    octaves = np.interp(math.log(core_minutes), np.log(CORE_MINUTES), np.log2(LEAST_SIDES))
+    least = min(max(2 ** float(octaves), LEAST_PRETRAINED_SIDE * is_pretrained), own_side)
     most = min(math.sqrt(MOST_PIXELS * max(aspect, 1 / aspect)), MAX_SIDE)
     size = frame_of(min(max(scale * own_side, least), most), aspect, multiple)
 

@@ -66,8 +66,16 @@ class Origin:
         """An INT8 model's."""
         return self.trained.training.get(LIFTED) if self.trained else None
 
-    def open_dataset(self, data: DataLike, options: DataOptions) -> Dataset:
-        return open_dataset_for(self._weights or self.trained, data, ("train", "val"), options)
+    @property
+    def is_changed(self) -> bool:
+        """By an option that only training can apply."""
+        return any(x is not None for x in (self._weights, self._activation, self._alpha))
+
+    def open_dataset(
+        self, data: DataLike, options: DataOptions, out: Path | None = None
+    ) -> Dataset:
+        model = self._weights or self.trained
+        return open_dataset_for(model, data, ("train", "val"), options, out)
 
     def draft(self) -> Start:
         """A start without the dataset, by which a mistake is refused before that is read."""
@@ -172,8 +180,7 @@ class Origin:
         return bool(self.trained and match_classes(classes, self.trained.card.classes) is not None)
 
     def needs_training(self, classes: Sequence[str]) -> bool:
-        changes = (self._weights, self._activation, self._alpha, self.own_bits)
-        return not self.knows(classes) or any(change is not None for change in changes)
+        return not self.knows(classes) or self.is_changed or self.own_bits is not None
 
 
 def open_trainable(model: PathLike) -> Checkpoint:

@@ -8,6 +8,7 @@ from typing_extensions import NotRequired, TypedDict
 
 from aeroyolo.bench.results import BenchResult
 from aeroyolo.export.backend import ExportedFile
+from aeroyolo.metrics.agreement import Agreement
 from aeroyolo.metrics.evaluation import Scores
 from aeroyolo.metrics.verdict import Verdict
 
@@ -18,14 +19,17 @@ if TYPE_CHECKING:  # their libraries may not be installed
 
 
 class Measurements(TypedDict):
-    """By the names of `deploy`'s steps."""
+    """By the names of `deploy`'s steps. Without labels there is agreement, and no score."""
 
     score_silu: NotRequired[Scores]
-    score_float: Scores
+    score_float: NotRequired[Scores]
     score_calibrated: NotRequired[Scores]
     score_int8: NotRequired[Scores]
-    score_onnx: Scores
+    score_onnx: NotRequired[Scores]
     score_reference: NotRequired[Scores]
+    agreement_calibrated: NotRequired[Agreement]
+    agreement: NotRequired[Agreement]
+    agreement_reference: NotRequired[Agreement]
     bench: BenchResult
     onnx: ExportedFile
     tensorrt: NotRequired["ExportedEngine"]

@@ -7,7 +7,7 @@ from aeroyolo.data.dataset import Dataset
 from aeroyolo.files import write_atomically
 from aeroyolo.model.load import load_checkpoint
 from aeroyolo.report.canvas import data_uri, svg_uri
-from aeroyolo.report.findings import Findings
+from aeroyolo.report.findings import Findings, Measurements
 from aeroyolo.report.latency_plot import latency_plot
 from aeroyolo.report.plan_page import plan_figures
 from aeroyolo.report.samples import sample_detections
@@ -23,8 +23,6 @@ def write_report(paths: Mapping[str, Path], dataset: Dataset, findings: Findings
     with Detector(paths["onnx"]) as int8, Detector(paths["float"], size=int8.card.size) as original:
         samples = list(sample_detections(dataset.split("val"), {"Float": original, "INT8": int8}))
     training, fpga = load_checkpoint(paths["int8"]).training, results.get("fpga")
-    shipped = results["score_onnx"]
-    scores = {"Float": results["score_float"], "INT8": shipped.get("sample", shipped)}
     timings = dict(zip(("INT8", "Float"), results["bench"]["results"], strict=False))
     contents = {
         "card": int8.card,
@@ -32,18 +30,28 @@ def write_report(paths: Mapping[str, Path], dataset: Dataset, findings: Findings
         "dataset": dataset,
         "dataset_name": dataset.root.resolve().name,
         **vars(findings),
-        "shipped": shipped,
-        "before": scores["Float"],
-        "after": scores["INT8"],
+        "agreement": results.get("agreement"),
+        **({} if "agreement" in results else _accuracy(results)),
         "timings": timings,
         "fpga": fpga,
         "engine": results.get("tensorrt"),
         "training": training,
         "samples": samples,
         "training_plots": training_plots(training),
-        "pr_plots": {name: svg_uri(pr_curves(result)) for name, result in scores.items()},
-        "confusion_plot": data_uri("png", png(confusion_matrix(shipped))),
         "latency_plot": latency_plot(timings, fpga),
         "plan_figures": plan_figures(fpga) if fpga else {},
     }
     write_atomically(paths["report"], templates().get_template("report.html").render(contents))
+
+
+def _accuracy(results: Measurements) -> dict[str, object]:
+    """`before` and `after` are on the same images."""
+    shipped = results["score_onnx"]
+    scores = {"Float": results["score_float"], "INT8": shipped.get("sample", shipped)}
+    return {
+        "shipped": shipped,
+        "before": scores["Float"],
+        "after": scores["INT8"],
+        "pr_plots": {name: svg_uri(pr_curves(result)) for name, result in scores.items()},
+        "confusion_plot": data_uri("png", png(confusion_matrix(shipped))),
+    }
