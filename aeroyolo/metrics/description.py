@@ -46,8 +46,10 @@ class Description(Counts):
 
 
 def describe(dataset: Dataset, names: Sequence[str]) -> Description:
-    """Of these splits. A size is the square root of an area."""
-    samples = [sample for name in names for sample in dataset.splits[name].samples]
+    """Of these splits, with an image that is in several counted once. A size is the square root
+    of an area.
+    """
+    samples = list({s.path: s for name in names for s in dataset.splits[name].samples}.values())
     labels = np.concatenate([np.empty(0, np.int64), *(sample.labels for sample in samples)])
     sides = np.sqrt(np.concatenate([np.empty(0), *(sample.areas for sample in samples)]))
     per_class = np.bincount(labels, minlength=len(dataset.classes)).tolist()

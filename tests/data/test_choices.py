@@ -131,6 +131,13 @@ def test_the_settings_file_whose_paths_exist_is_used(stock, tmp_path, capsys):
     assert f"{stock} is passed over, as its paths do not exist" in capsys.readouterr().err
 
 
+def test_an_image_in_two_splits_is_counted_once(tmp_path):
+    write(flights(tmp_path, all=4) / "data.yaml", "train: images/all\nval: images/all\n" + NAMES)
+    found = api.data(tmp_path)
+    assert found["images"] == found["splits"]["train"]["images"] == 4
+    assert found["boxes"] == found["splits"]["val"]["boxes"]
+
+
 def test_a_list_of_names_beats_a_stock_settings_file(tmp_path):
     write(flights(tmp_path, train=2, val=1) / "classes.txt", "car\nvan")
     write(tmp_path / "coco.yaml", "train: a/b\nval: a/c\nnames: [person, bicycle]")
