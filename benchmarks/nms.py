@@ -18,10 +18,10 @@ from aeroyolo.cpu.session import operator_session
 from aeroyolo.data.formats import open_dataset
 from aeroyolo.model.networks import build_network
 from aeroyolo.runtime.decode import Detections, decode
-from aeroyolo.runtime.nms import suppress
+from aeroyolo.runtime.nms import suppress, suppress_each_class
 
 IMAGES = 20
-EVAL_CONF, EVAL_IOU, EVAL_LIMIT = 0.001, 0.6, 500
+EVAL_CONF, EVAL_IOU, EVAL_LIMIT, CLASS_LIMIT = 0.001, 0.6, 500, 100
 
 
 @cache
@@ -49,9 +49,23 @@ def in_onnxruntime(candidates: Detections, iou: float, limit: int | None) -> Det
         considered *= 2
 
 
-def race(frames: list[Detections], iou: float, limit: int | None) -> list[object]:
+def each_class_in_onnxruntime(candidates: Detections, iou: float, limit: int | None) -> Detections:
+    by_class = (candidates[candidates.labels == label] for label in np.unique(candidates.labels))
+    found = [candidates[:0], *(in_onnxruntime(own, iou, limit) for own in by_class)]
+    joined = Detections(*map(np.concatenate, zip(*(vars(x).values() for x in found), strict=True)))
+    return joined[np.argsort(-joined.scores, kind="stable")]
+
+
+def race(
+    frames: list[Detections], iou: float, limit: int | None, per_class: bool = False
+) -> list[object]:
     times, boxes = [], []
-    for nms in (suppress, in_onnxruntime):
+    rivals = (
+        (suppress_each_class, each_class_in_onnxruntime)
+        if per_class
+        else (suppress, in_onnxruntime)
+    )
+    for nms in rivals:
         jobs = [partial(nms, frame, iou, limit) for frame in frames]
         boxes.append([job().boxes for job in jobs])
         best = [min(timeit.repeat(job, timer=time.process_time, number=1)) for job in jobs]
@@ -71,6 +85,7 @@ def main(model: str, data: str) -> None:
         ["a few boxes", *race([frame[:10] for frame in shown], defaults.IOU, None)],
         ["predict", *race(shown, defaults.IOU, None)],
         [f"eval, the best {EVAL_LIMIT}", *race(scored, EVAL_IOU, EVAL_LIMIT)],
+        [f"eval, {CLASS_LIMIT} of each class", *race(scored, EVAL_IOU, CLASS_LIMIT, True)],
         ["eval, no limit", *race(scored, EVAL_IOU, None)],
     ]
     card = build_network("el-yolov5s", CLASSES, 640)[1]

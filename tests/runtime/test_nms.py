@@ -10,10 +10,10 @@ from aeroyolo.runtime.decode import Detections
 INPUTS = {"boxes": np.float32, "ranks": np.float32, "most": np.int64, "iou": np.float32}
 ROUTES = {
     "default": {},
-    "sweep": {"FEW_BOXES": 0, "MOST_PAIRS_PER_BOX": 10**6, "LEAST_FOR_STRIPS": 10**6},
-    "sweep in strips": {"FEW_BOXES": 0, "MOST_PAIRS_PER_BOX": 10**6, "LEAST_FOR_STRIPS": 0},
+    "sweep": {"FEW_BOXES": 0, "HEAP_PAIRS": 10**9, "LEAST_FOR_STRIPS": 10**6},
+    "sweep in strips": {"FEW_BOXES": 0, "HEAP_PAIRS": 10**9, "LEAST_FOR_STRIPS": 0},
     "loop": {"FEW_BOXES": 10**6},
-    "loop by class": {"FEW_BOXES": 0, "MOST_PAIRS_PER_BOX": -1},
+    "heaps": {"FEW_BOXES": 1, "HEAP_PAIRS": 0, "HEAP_PAIRS_PER_BOX": 0},
 }
 
 
@@ -70,6 +70,15 @@ def test_it_keeps_what_the_greedy_loop_keeps(route, count, objects, classes, sid
     assert_same(nms.suppress(found, iou, 20), wanted[:20])
 
 
+@pytest.mark.parametrize("limit", [1, 10, 100, None])
+def test_a_limit_for_each_class_keeps_each_ones_best(limit):
+    found = scene(2000, 40, 30, (20, 400))
+    found.labels[found.labels > 20] = 7
+    wanted = expected(found, 0.6)
+    places = [np.flatnonzero(wanted.labels == label)[:limit] for label in range(30)]
+    assert_same(nms.suppress_each_class(found, 0.6, limit), wanted[np.sort(np.concatenate(places))])
+
+
 def test_tens_of_thousands_of_candidates():
     found = scene(30_000, 3000, 10, (4, 100))
     assert_same(nms.suppress(found, 0.6), expected(found, 0.6))
@@ -92,3 +101,6 @@ def test_a_box_that_overflowed_costs_no_other_class_its_boxes():
     found.boxes[0], found.labels[0] = np.nan, 3
     kept = nms.suppress(found, 0.45)
     assert_same(kept[kept.labels < 3], expected(found[1:], 0.45))
+    found.scores[0] = 1  # so that it is kept before the later candidates are looked at
+    kept = nms.suppress(found, 0.1, 220)
+    assert_same(kept[kept.labels < 3], expected(found[1:], 0.1)[:219])

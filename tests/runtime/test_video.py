@@ -129,7 +129,8 @@ def test_a_videos_own_colour_matrix_and_range_are_used(matrix, levels, tmp_path)
     frame = frame.reformat(format="yuv420p", dst_colorspace=matrix, dst_color_range=levels)
     with av.open(tmp_path / "a.mkv", "w") as container:
         stream = container.add_stream("libx264", 20, width=128, height=96)
-        stream.colorspace, stream.color_range = frame.colorspace, frame.color_range
+        context = stream.codec_context
+        context.colorspace, context.color_range = frame.colorspace, frame.color_range
         container.mux(stream.encode(frame) + stream.encode())
     (result,) = api.Detector("any").predict(tmp_path / "a.mkv")
     assert np.abs(result.image - image.astype(int)).max() <= 4
