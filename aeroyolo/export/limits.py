@@ -83,7 +83,7 @@ def _with_moderate_ratios(ints: IntegerGraph, layer: Layer) -> IntegerConv:
     bias_steps, raw_bias = ints.accumulator_bias(layer), ints.raw_sum_bias(layer)
     ratio, weight = ints.accumulator_scale(layer) / output_scale, conv.weight.copy()
     least, greatest = (
-        np.clip(np.floor((sums + raw_bias) * ratio + 0.5) + zero, *limits)
+        (np.floor((sums + raw_bias) * ratio + 0.5) + zero).clip(*limits)
         for sums in sum_range(ints, layer)
     )
     constant = least == greatest

@@ -293,7 +293,7 @@ def measure_sensitivities(source: Checkpoint, dataset: Dataset, seed: int) -> Se
 def _measure_distances(
     source: Checkpoint, dataset: Dataset, seed: int
 ) -> dict[str, dict[int, float]]:
-    from aeroyolo.quant.pseudo_labels import with_objects
+    from aeroyolo.quant.frames import with_objects
     from aeroyolo.quant.sensitivity import measure_sensitivity
     from aeroyolo.train.crops import wide_batches
 

@@ -6,6 +6,7 @@ clip the few large values that objects cause.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
@@ -29,23 +30,54 @@ NUDGE = 0.05  # of the logits, to find the distance's curvature
 RESOLVED_STEPS = 8  # from zero; further out a bin is too wide to tell a value's rounding error
 SYMMETRIC_SHARE = 0.3  # TensorRT's errors are about three times as large, so both forms count alike
 
+Format = tuple[np.float32, int | None]  # a scale, and any zero point
+
+
+@dataclass
+class Histogram:
+    """Of tensors that share a scale. Each value counts by the distance's random gradient at it."""
+
+    squares: np.ndarray = field(default_factory=lambda: np.zeros(BINS))
+    # For each pass, the bins in use and their gradients' sums, which show errors that add up.
+    sums: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
+
+    def add(self, tensors: Sequence[Tensor], gradients: Sequence[Tensor]) -> None:
+        total = np.zeros(BINS, np.float32)
+        for pair in zip(tensors, gradients, strict=True):
+            values, slopes = (x.detach().permute(0, 2, 3, 1).flatten() for x in pair)
+            bins = (values.view(torch.int32) >> 16).bitwise_and_(BINS - 1)
+            total += torch.bincount(bins, slopes, BINS).cpu().numpy()
+            squares = slopes.square().add_(LEAST_WEIGHT)
+            self.squares += torch.bincount(bins, squares, BINS).cpu().numpy()
+        used = np.flatnonzero(total).astype(np.uint16)
+        self.sums.append((used, total[used]))
+
+    def sums_in(self, bins: np.ndarray) -> np.ndarray:
+        """(bins, passes)."""
+        sums = np.zeros((BINS, len(self.sums)), np.float32)
+        for number, (used, own) in enumerate(self.sums):
+            sums[used, number] = own
+        return sums[bins]
+
 
 class Histograms:
-    """Of each tensor that is rounded: the total weight of its values in each bin."""
-
     def __init__(self, graph: Graph, card: ModelCard, seed: int) -> None:
         self._graph, self._card = graph, card
         self._generator = torch.Generator().manual_seed(seed)
-        self._weights = {x.name: np.zeros(BINS) for x in graph if x.requantises and not x.is_input}
+        groups = [(group, Histogram()) for group in tied_groups(graph)]
+        self._image = next(group for group, _ in groups if graph.input.name in group)
+        self._groups = [entry for entry in groups if entry[0] is not self._image]
 
     def add(self, tensors: dict[str, Tensor], heads: Sequence[Tensor]) -> None:
         """From one pass of the float network, with gradients."""
-        outputs = [tensors[name] for name in self._weights]
-        gradients = torch.autograd.grad(heads, outputs, self._probe(heads), materialize_grads=True)
-        for total, output, gradient in zip(self._weights.values(), outputs, gradients, strict=True):
-            values, weights = (x.detach().permute(0, 2, 3, 1).flatten() for x in (output, gradient))
-            bins = (values.view(torch.int32) >> 16).bitwise_and_(BINS - 1)
-            total += torch.bincount(bins, weights.square().add_(LEAST_WEIGHT), BINS).cpu().numpy()
+        rounded = {x.name: tensors[x.name] for x in self._graph if x.requantises and not x.is_input}
+        found = torch.autograd.grad(
+            heads, list(rounded.values()), self._probe(heads), materialize_grads=True
+        )
+        gradients = dict(zip(rounded, found, strict=True))
+        for group, histogram in self._groups:
+            names = [name for name in group if name in rounded]
+            histogram.add([rounded[x] for x in names], [gradients[x] for x in names])
 
     def _probe(self, heads: Sequence[Tensor]) -> list[Tensor]:
         """For each logit, the root of the distance's second derivative, with a random sign."""
@@ -57,32 +89,31 @@ class Histograms:
         slopes = torch.autograd.grad(distance, moved)
         return [(x.abs() / NUDGE).sqrt() * sign for x, sign in zip(slopes, signs, strict=True)]
 
-    def formats(self) -> dict[str, tuple[np.float32, int | None]]:
-        """A scale, and any zero point, for every tensor but the heads."""
-        graph, chosen = self._graph, {}
-        for group in tied_groups(graph):
-            best: tuple[np.float32, int | None] = IMAGE_SCALE, None
-            if graph.input.name not in group:
-                weights = np.sum([self._weights[x] for x in group if x in self._weights], axis=0)
-                best = best_format(weights, has_zero_point(graph, group))
+    def formats(self) -> dict[str, Format]:
+        """For every tensor but the heads."""
+        chosen: dict[str, Format] = dict.fromkeys(self._image, (IMAGE_SCALE, None))
+        for group, histogram in self._groups:
+            best = best_format(histogram, has_zero_point(self._graph, group))
             chosen.update(dict.fromkeys(group, best))
         return chosen
 
 
-def best_format(histogram: np.ndarray, with_zero_point: bool) -> tuple[np.float32, int | None]:
+def best_format(histogram: Histogram, with_zero_point: bool) -> Format:
     """A range with a zero point must also serve TensorRT, which rounds it without one."""
-    seen = np.flatnonzero((histogram > 0) & np.isfinite(BIN_CENTRES))
-    values = BIN_CENTRES[seen]
-    top, bottom = values.max(initial=LEAST_PEAK), -values.min(initial=0)
-    matters = np.abs(values) > 1e-4 * max(top, bottom)
-    values, weights = values[matters], histogram[seen[matters]]
+    bins = np.flatnonzero((histogram.squares > 0) & np.isfinite(BIN_CENTRES))
+    top, bottom = BIN_CENTRES[bins].max(initial=LEAST_PEAK), -BIN_CENTRES[bins].min(initial=0)
+    bins = bins[np.abs(BIN_CENTRES[bins]) > 1e-4 * max(top, bottom)]
+    values, squares, sums = BIN_CENTRES[bins], histogram.squares[bins], histogram.sums_in(bins)
 
     def error(scales: np.ndarray, zeros: np.ndarray | int) -> np.ndarray:
+        """As if each value's were independent, or as they were found to add up if that is more."""
         steps = values / scales[:, None].astype(np.float32)
         least = -np.reshape(zeros, (-1, 1)).astype(np.float32)
         kept = steps.clip(least, least + UINT8_MAX)
-        rounding = np.where(np.abs(kept) < RESOLVED_STEPS, (np.rint(kept) - kept) ** 2, 1 / 12)
-        return (rounding + (kept - steps) ** 2) @ weights * scales**2
+        is_resolved = np.abs(kept) < RESOLVED_STEPS
+        known = np.where(is_resolved, np.rint(kept), kept) - steps
+        apart, together = known**2 @ squares, np.square(known @ sums).sum(axis=1)
+        return (np.maximum(apart, together) + ~is_resolved @ squares / 12) * scales**2
 
     if not with_zero_point:
         scales = TOP_SHARES * max(top, bottom) / ACTIVATION_MAX

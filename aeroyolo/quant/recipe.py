@@ -15,11 +15,10 @@ from aeroyolo.model.checkpoint import Checkpoint
 from aeroyolo.model.network import best_device, folded_network, to_input
 from aeroyolo.progress import say, track
 from aeroyolo.quant.calibrate import Histograms
+from aeroyolo.quant.frames import object_frames, with_objects
 from aeroyolo.quant.network import QuantNetwork
-from aeroyolo.quant.pseudo_labels import with_objects
 from aeroyolo.quant.rounding import InputMoments
 from aeroyolo.quant.weights import weight_scales
-from aeroyolo.runtime.letterbox import letterbox
 from aeroyolo.train.allocator import keep_freed_memory
 from aeroyolo.train.crops import CropSampler, batch_pixels, wide_batches
 from aeroyolo.train.distil import distillation_loss
@@ -28,8 +27,8 @@ from aeroyolo.train.ranks import lead
 from aeroyolo.train.run import Run
 from aeroyolo.train.step import Method, adam, network_input
 
-CALIBRATION_BATCHES = 16
-CALIBRATION_IMAGES = 48  # with objects, that are looked for among unlabelled ones
+# The rest are zoomed and sharpened, and so reach values that a few plain frames would miss.
+CALIBRATION_FRAMES, PLAIN_FRAMES = 32, 22
 PASS_PIXELS = 640**2  # in one pass of calibration, whose gradients need memory
 TRIAL_FRAMES = 12
 MOST_PIXELS = 8 * 640**2  # in a batch, which runs in float32 and through two networks
@@ -40,9 +39,13 @@ FOREIGN_RATE, OWN_AFTER_STEPS = RATE / 16, 500
 
 
 def calibrated(source: Checkpoint, dataset: Dataset, bits: dict[str, int], seed: int) -> Checkpoint:
-    samples = with_objects(_set_trial_aside(dataset.split("train"))[0], source, CALIBRATION_IMAGES)
-    frames = np.concatenate(wide_batches(samples, source.card, seed, CALIBRATION_BATCHES))
-    histograms, moments = _observe(source, frames, seed)
+    samples, _ = _set_trial_aside(dataset.split("train"))
+    samples = with_objects(samples, source, PLAIN_FRAMES)
+    plain = np.stack(object_frames(samples, source, PLAIN_FRAMES, seed, cropped=True))
+    varied = wide_batches(samples, source.card, seed, (CALIBRATION_FRAMES - len(plain) + 1) // 2)
+    histograms, moments = _observe(
+        source, [*_passes(plain), *_passes(np.concatenate(varied))], seed
+    )
     tensors = {}
     for name, (scale, zero) in histograms.formats().items():
         tensors[f"{name}.scale"] = np.array([scale])
@@ -62,8 +65,12 @@ def calibrated(source: Checkpoint, dataset: Dataset, bits: dict[str, int], seed:
     return Checkpoint(card, source.graph, tensors, source.training)
 
 
+def _passes(frames: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(frames, min(len(frames), math.ceil(frames[..., 0].size / PASS_PIXELS)))
+
+
 def _observe(
-    source: Checkpoint, frames: np.ndarray, seed: int
+    source: Checkpoint, batches: list[np.ndarray], seed: int
 ) -> tuple[Histograms, dict[str, InputMoments]]:
     """What the float network's tensors hold."""
     keep_freed_memory()
@@ -78,8 +85,7 @@ def _observe(
         tensors[layer.name] = network.run_layer(layer, inputs)
         return tensors[layer.name]
 
-    passes = min(len(frames), math.ceil(frames[..., 0].size / PASS_PIXELS))
-    for batch in track(np.array_split(frames, passes), "Calibrating"):
+    for batch in track(batches, "Calibrating"):
         histograms.add(tensors, graph.run(to_input(batch, device).requires_grad_(), observe))
     return histograms, moments
 
@@ -97,7 +103,8 @@ def run_qat(source: Checkpoint, start: Checkpoint, dataset: Dataset, run: Run) -
             say("Calibration left no time for QAT. Allow more minutes.")
         return with_record({}, {"kept": "calibration", "step": 0, "seconds": budget.seconds})
     samples, unseen = _set_trial_aside(dataset.split("train"))
-    samples, trial = with_objects(samples, source), _trial_frames(unseen, source)
+    samples = with_objects(samples, source)
+    trial = object_frames(unseen, source, TRIAL_FRAMES, run.seed)
     teacher, student = folded_network(source).to(device), QuantNetwork(start).to(device)
 
     def distances(images: Tensor) -> dict[str, Tensor]:
@@ -130,13 +137,6 @@ def run_qat(source: Checkpoint, start: Checkpoint, dataset: Dataset, run: Run) -
         return with_record(trained.tensors, record | {"kept": "qat"})
     say("QAT came no nearer to the float network, so the calibrated weights are kept.")
     return with_record({}, record | {"kept": "calibration"})
-
-
-def _trial_frames(unseen: list[Sample], source: Checkpoint) -> list[np.ndarray]:
-    """As the network will get them. A few retouched crops would outweigh all the others."""
-    holding = [x for x in with_objects(unseen, source, TRIAL_FRAMES) if len(x.labels)]
-    chosen = holding[:: math.ceil(len(holding) / TRIAL_FRAMES)]
-    return [letterbox(sample.read(), source.card.size)[0] for sample in chosen]
 
 
 def _rate(source: Checkpoint, distance: float) -> float:

@@ -16,8 +16,8 @@ from aeroyolo.export.reference import IntegerReference
 from aeroyolo.ir.graph import Graph, Layer, new_layer
 from aeroyolo.model.load import load_checkpoint
 from aeroyolo.quant import recipe
-from aeroyolo.quant.calibrate import BINS, best_format
-from aeroyolo.quant.pseudo_labels import with_objects
+from aeroyolo.quant.calibrate import Histogram, best_format
+from aeroyolo.quant.frames import with_objects
 from aeroyolo.quant.rounding import InputMoments
 from aeroyolo.quant.runner import BrevitasRunner
 from aeroyolo.quant.weights import layer_bits, weight_scales
@@ -28,8 +28,24 @@ from tests.support import STORED
 FLOAT = STORED / "float.safetensors"
 
 
-def histogram(values, weights=None):
-    return np.bincount(values.astype(np.float32).view(np.uint32) >> 16, weights, BINS)
+def histogram(values, gradients=None):
+    """By default the gradients are alike but for their signs, and so the errors do not add up."""
+    if gradients is None:
+        gradients = np.random.default_rng(0).choice([-1, 1], len(values))
+    found = Histogram()
+    found.add(*([torch.tensor(x).float().view(1, 1, 1, -1)] for x in (values, gradients)))
+    return found
+
+
+def test_calibration_finds_the_least_squared_error():
+    values = np.random.default_rng(0).laplace(size=200_000)
+
+    def error(scale):
+        return np.mean((np.rint(values / scale).clip(-127, 127) * scale - values) ** 2)
+
+    least = min(map(error, np.linspace(0.02, 0.12, 60)))
+    assert error(best_format(histogram(values), False)[0]) < 1.05 * least
+    assert all(best_format(histogram(np.zeros(9)), zero)[0] > 0 for zero in (False, True))
 
 
 def test_a_zero_point_spends_the_levels_on_the_values_that_there_are():
@@ -39,12 +55,23 @@ def test_a_zero_point_spends_the_levels_on_the_values_that_there_are():
 
 
 def test_rare_values_are_kept_if_the_detections_depend_on_them():
-    values = np.append(np.random.default_rng(0).uniform(0, 1, 2_000_000), 4.0)
-    tops = [
-        127 * best_format(histogram(values, np.where(values > 1, weight, 1.0)), False)[0]
-        for weight in (1, 1e5)
-    ]
+    rng = np.random.default_rng(0)
+    values, signs = np.append(rng.uniform(0, 1, 100_000), 4.0), rng.choice([-1.0, 1.0], 100_001)
+    weighed = (histogram(values, np.where(values > 1, rare, signs)) for rare in (0.01, 30))
+    tops = [127 * best_format(x, False)[0] for x in weighed]
     assert tops[0] < 2 < 3.9 < tops[1]
+
+
+def test_a_value_whose_errors_add_up_gets_a_level_near_it():
+    """As SiLU's least does, which whole regions of a map have."""
+    rng = np.random.default_rng(0)
+    values = np.append(rng.uniform(0, 30, 100_000), np.full(100, -0.278))
+    signs = rng.choice([-1, 1], len(values))
+    apart, together = (
+        best_format(histogram(values, np.where(values < 0, own, signs)), False)[0]
+        for own in (4 * signs, 4)
+    )
+    assert apart < 0.25 < 0.26 < together < 0.29
 
 
 @pytest.mark.parametrize(

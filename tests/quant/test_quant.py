@@ -17,7 +17,6 @@ from aeroyolo.model.load import load_checkpoint
 from aeroyolo.model.network import folded_network, to_input
 from aeroyolo.model.networks import build_network
 from aeroyolo.quant import recipe
-from aeroyolo.quant.calibrate import BINS, best_format
 from aeroyolo.quant.network import QuantNetwork
 from aeroyolo.quant.scales import tied_groups
 from aeroyolo.quant.weights import layer_bits, weight_scales
@@ -30,27 +29,12 @@ from aeroyolo.train.run import Run
 MIXED = "l8_*=4,l9_*=5,l30_*=6,l28_*=7"
 
 
-def histogram(values):
-    return np.bincount(values.astype(np.float32).view(np.uint32) >> 16, minlength=BINS)
-
-
 def test_concats_adds_and_upsamples_tie_scales():
     groups = tied_groups(build_network("el-yolov5n", ["a"])[0])
     assert ["l8_fuse", "l8_skip"] in groups
     assert ["l8_cat", "l8_d1", "l8_d3", "l8_d5", "l8_d7"] in groups
     assert ["l10_conv", "l11_up", "l12_cat", "l28_conv", "l29_cat", "l6_out"] in groups
     assert ["l8_add"] in groups
-
-
-def test_calibration_finds_the_least_squared_error():
-    values = np.random.default_rng(0).laplace(size=200_000)
-
-    def error(scale):
-        return np.mean((np.rint(values / scale).clip(-127, 127) * scale - values) ** 2)
-
-    least = min(map(error, np.linspace(0.02, 0.12, 60)))
-    assert error(best_format(histogram(values), False)[0]) < 1.02 * least
-    assert all(best_format(histogram(np.zeros(9)), zero)[0] > 0 for zero in (False, True))
 
 
 def test_brevitas_computes_in_the_integer_graphs_format(deployed):

@@ -1,5 +1,9 @@
-"""The float network's own detections as labels, so that crops of unlabelled images hold objects."""
+"""The frames that a network is measured on: as it will get them, and with objects in them.
 
+Where images have no labels, the float network's own detections say where the objects are.
+"""
+
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,8 +17,29 @@ from aeroyolo.progress import say_once, track
 from aeroyolo.runtime.letterbox import letterbox
 from aeroyolo.runtime.nms import suppress
 from aeroyolo.runtime.runner import RunOptions
+from aeroyolo.train.anchors import box_sizes
+from aeroyolo.train.crops import CONTEXT, LEAST_SIDE
 
 MOST_BOXES = 100  # of an image
+
+
+def object_frames(
+    samples: Sequence[Sample], source: Checkpoint, count: int, seed: int, cropped: bool = False
+) -> list[np.ndarray]:
+    """From up to `count` different images. If `cropped`, around an object, with its context."""
+    holding = [x for x in with_objects(samples, source, count) if len(x.labels)]
+    rng, card = np.random.default_rng(seed), source.card
+    side = CONTEXT * np.quantile(box_sizes(holding, card.size).max(axis=1), 0.99)
+    side = math.ceil(max(side, LEAST_SIDE) / card.size_multiple) * card.size_multiple
+    window, frames = np.minimum(side, card.size) if cropped else np.array(card.size), []
+    for index in rng.permutation(len(holding))[:count]:
+        sample = holding[index]
+        frame, placement = letterbox(sample.read(), card.size)
+        centre = rng.choice(sample.boxes).reshape(2, 2).mean(axis=0)
+        centre = centre * placement.content / sample.size + placement.offset
+        left, top = (centre - window / 2).clip(0, card.size - window).astype(int)
+        frames.append(frame[top : top + window[1], left : left + window[0]])
+    return frames
 
 
 def with_objects(
@@ -24,7 +49,9 @@ def with_objects(
     if any(len(sample.labels) for sample in samples):
         return samples
     runner, seen, holding = TorchRunner(source, RunOptions()), [], 0
-    for index in track(np.random.default_rng(0).permutation(len(samples)), "Finding objects"):
+    for index in track(
+        np.random.default_rng(0).permutation(len(samples)).tolist(), "Finding objects"
+    ):
         frame, placement = letterbox(samples[index].read(), source.card.size)
         candidates = runner.candidates(runner(frame), source.card.default_conf, multi_label=False)
         found = suppress(candidates, IOU, MOST_BOXES)
