@@ -4,7 +4,6 @@ Where images have no labels, the float network's own detections say where the ob
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,7 +23,7 @@ MOST_BOXES = 100  # of an image
 
 
 def object_frames(
-    samples: Sequence[Sample], source: Checkpoint, count: int, seed: int, cropped: bool = False
+    samples: list[Sample], source: Checkpoint, count: int, seed: int, cropped: bool = False
 ) -> list[np.ndarray]:
     """From up to `count` different images. If `cropped`, around an object, with its context."""
     holding = [x for x in with_objects(samples, source, count) if len(x.labels)]
@@ -43,8 +42,8 @@ def object_frames(
 
 
 def with_objects(
-    samples: Sequence[Sample], source: Checkpoint, enough: int | None = None
-) -> Sequence[Sample]:
+    samples: list[Sample], source: Checkpoint, enough: int | None = None
+) -> list[Sample]:
     """Labelled samples stay as they are. Of others, only so many that `enough` hold objects."""
     if any(len(sample.labels) for sample in samples):
         return samples

@@ -36,6 +36,22 @@ def test_a_model_scores_as_it_did(name, ap):
     assert (result["size"], result["ap"]) == ([64, 64], pytest.approx(ap, abs=1e-4))
 
 
+@pytest.mark.parametrize(
+    ("name", "box", "score"),
+    [
+        ("silu.onnx", [9.63, 11.54, 20.41, 19.07], 0.96906),
+        ("zero-points.onnx", [9.59, 11.52, 20.48, 19.14], 0.96992),
+        ("zero-points.safetensors", [9.59, 11.52, 20.48, 19.14], 0.96992),
+    ],
+)
+def test_a_silu_model_finds_what_it_found(name, box, score):
+    image = DATASET / "val" / "val0.png"
+    found = api.predict(STORED / name, image, backend="onnxruntime")["detections"][0]
+    assert [*found["box"], found["score"]] == pytest.approx([*box, score], abs=1e-4)
+    on_fpga = api.predict(STORED / name, image, backend="reference")["detections"][0]
+    assert on_fpga["box"] == pytest.approx(box, abs=0.3)
+
+
 def test_an_engine_and_its_card_score_as_they_did(monkeypatch):
     plan = (STORED / "int8.engine").read_bytes()
     Machine(monkeypatch, "10.3.0").plans[plan] = Plan(onnx.load_model_from_string(plan))

@@ -69,7 +69,7 @@ def test_a_value_whose_errors_add_up_gets_a_level_near_it():
     signs = rng.choice([-1, 1], len(values))
     apart, together = (
         best_format(histogram(values, np.where(values < 0, own, signs)), False)[0]
-        for own in (4 * signs, 4)
+        for own in (8 * signs, 8)
     )
     assert apart < 0.25 < 0.26 < together < 0.29
 
