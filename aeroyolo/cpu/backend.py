@@ -1,5 +1,7 @@
 """The ONNX Runtime back end, and whether the library survives being loaded here."""
 
+import ctypes
+import os
 import platform
 import subprocess
 import sys
@@ -7,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from aeroyolo.errors import UserError
-from aeroyolo.extras import PYTHON, Extra
+from aeroyolo.extras import PYTHON, Extra, is_installed
 from aeroyolo.runtime.backends import Readiness, Runtime, readiness
 from aeroyolo.runtime.runner import Runner, RunOptions
 
@@ -31,6 +33,10 @@ operator_session("Identity", {"x": "f"}, "f")
 class OnnxRuntime(Runtime):
     runs = (".onnx",)
 
+    def is_default_for(self, suffix: str) -> bool:
+        """On a CPU it starts a `.pt` in a third of PyTorch's time, and needs no more installed."""
+        return suffix in self.runs or (suffix == ".pt" and not _torch_may_have_gpu())
+
     def open_runner(self, path: Path, options: RunOptions) -> Runner:
         if LIBRARY.missing:
             raise UserError(LIBRARY.advice)
@@ -41,6 +47,15 @@ class OnnxRuntime(Runtime):
 
     def diagnose(self) -> dict[str, Readiness]:
         return {self.name: readiness(LIBRARY, _require_survival)}
+
+
+def _torch_may_have_gpu() -> bool:
+    """Without importing it."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return is_installed("torch") and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
 
 
 def _require_survival() -> None:

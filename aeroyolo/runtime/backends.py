@@ -76,6 +76,10 @@ class Backend:
 class Runtime(Backend, ABC):
     runs: ClassVar[tuple[str, ...]] = ()  # the suffixes of the models for which it is the default
 
+    def is_default_for(self, suffix: str) -> bool:
+        """The first in `BACKENDS` that says so runs the model."""
+        return suffix in self.runs
+
     @abstractmethod
     def open_runner(self, path: Path, options: "RunOptions") -> "Runner": ...
 
@@ -137,7 +141,7 @@ def find_runtime(name: str) -> Runtime:
 def default_runtime(model: Path) -> Runtime:
     suffix = FOLDER if model.is_dir() else model.suffix.lower()
     for runtime in _runtimes():
-        if suffix in runtime.runs:
+        if runtime.is_default_for(suffix):
             return runtime
     known = {own: None for runtime in _runtimes() for own in runtime.runs if own != FOLDER}
     raise UserError(

@@ -1,5 +1,7 @@
 """YOLOv8 and YOLOv5u: C2f and the anchor-free head, from the file to every target."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,7 @@ from aeroyolo.export.load import load_portable_onnx
 from aeroyolo.jetson.graph import engine_graph
 from aeroyolo.model.load import load_checkpoint
 from aeroyolo.model.start import plan_start
+from aeroyolo.runtime.backends import default_runtime
 from aeroyolo.runtime.runner import RunOptions, open_runner
 from aeroyolo.train.distil import distillation_loss
 from tests.support import STORED
@@ -63,6 +66,17 @@ def test_a_pt_computes_what_it_did_in_pytorch(backend, path, expected):
     card = load_checkpoint(path).card
     assert (card.classes, card.size, card.bins) == (tuple(NAMES.values()), (128, 128), BINS)
     assert_same_boxes(candidates(path, FRAME, backend), expected)
+
+
+@pytest.mark.parametrize(("gpu", "name"), [(True, "torch"), (False, "onnxruntime")])
+def test_a_pt_runs_in_pytorch_only_where_there_is_a_gpu(gpu, name, path, monkeypatch):
+    def load_driver(library):
+        if not gpu:
+            raise OSError(library)
+
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    monkeypatch.setattr("aeroyolo.cpu.backend.ctypes", SimpleNamespace(CDLL=load_driver))
+    assert default_runtime(path).name == name
 
 
 def test_a_threshold_keeps_the_boxes_whose_best_class_passes(path, expected):

@@ -47,7 +47,7 @@ def test_a_custom_model_computes_what_it_did_in_pytorch(dtype, tmp_path):
     stale = custom_model(["a", "b", "c"])
     extras = {"fitness": np.array([0.5]), "git": Path("x"), "arguments": argparse.Namespace(a=1)}
     path = saved(tmp_path, {"model": stale, "ema": model, "opt": {"imgsz": 200}, **extras})
-    runner, frame = open_runner(path, RunOptions()), random_frame((256, 256))
+    runner, frame = open_runner(path, RunOptions(), "torch"), random_frame((256, 256))
     assert (runner.card.classes, runner.card.size) == (("boat", "buoy"), (256, 256))
     assert runner.card.strides == (32, 64)
     assert runner.card.anchors == (((16, 8), (64, 32)), ((64, 128), (192, 96)))
