@@ -92,30 +92,29 @@ def differences(peer: str, folder: Path, frame: np.ndarray) -> Iterator[tuple[st
 
 
 def start_seconds(command: list[object], folder: Path) -> str:
-    """The best wall-clock and CPU time, and the memory."""
+    """The best wall-clock and CPU time."""
     runs = []
     for _ in range(STARTS):
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        wall, gigabytes = timed(command, folder)
-        runs.append(
-            (wall, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, gigabytes)
-        )
-    return "{:.2f} s ({:.2f} CPU), {:.2f} GB".format(*np.min(runs, axis=0))
+        wall, _ = timed(command, folder)
+        runs.append((wall, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before))
+    return "{:.2f} s ({:.2f} CPU)".format(*np.min(runs, axis=0))
 
 
 def main(venv: str, yolov5: str, yolov8: str, image: str, only: str = "") -> int:
-    python, picture = Path(venv, "bin/python").absolute(), Path(image).absolute()
+    python = Path(venv, "bin/python").absolute()
     frame = cv2.resize(cv2.imread(image), (SIZE, SIZE))[..., ::-1].copy()
     errors, starts = [], []
     for peer, model in zip(PEERS, (yolov5, yolov8), strict=True):
         folder = Path(tempfile.mkdtemp())  # it stays, with its log, if a peer fails
         shutil.copyfile(model, folder / "model.pt")  # the peers write beside it
         np.save(folder / "frame.npy", frame)
+        cv2.imwrite(picture := str(folder / "square.jpg"), frame[..., ::-1])  # as exports need
         api.export(model, "onnx", folder / "ours.onnx", size=SIZE, layout=peer)
         timed([python, "-c", PEERS[peer] + COMPARE], folder)
         if only != "start":
             errors += differences(peer, folder, frame)
-        for file in ("model.pt", "dynamic.onnx") if only != "outputs" else ():
+        for file in ("model.pt", "model.onnx") if only != "outputs" else ():
             commands = (
                 [sys.executable, "-m", "aeroyolo", "predict"],
                 [sys.executable, "-c", OUR_PREDICT],

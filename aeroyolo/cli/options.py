@@ -13,7 +13,7 @@ Command = TypeVar("Command", bound=Callable[..., None])
 Group = dict[str, tuple[Any, Any]]  # by keyword, the option's type and its default
 
 DATASET = "The dataset's folder, its data.yaml, a COCO .json or a CVAT .xml file."
-RUNNABLE = "A checkpoint, a YOLOv5 .pt, an .onnx or .engine file, an FPGA folder or a starter."
+RUNNABLE = "A checkpoint, a .pt, .onnx or .engine file, an FPGA folder or a starter."
 
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Data = Annotated[Path, Option(help=DATASET)]
@@ -56,7 +56,7 @@ Alpha = Annotated[
     float | None, Option(help="The power in alpha-CIoU; 1 is CIoU. 3 for EL-YOLOv5, else 1.")
 ]
 Trained = Annotated[
-    Path, Argument(help="A checkpoint, a YOLOv5 .pt, an INT8 .onnx file or a starter.")
+    Path, Argument(help="A checkpoint, a YOLOv5 or YOLOv8 .pt, an .onnx file or a starter.")
 ]
 Bits = Annotated[
     str | None,

@@ -27,7 +27,7 @@ OTHER_HEADS = {  # by how a head's class, or a file's task, begins
     "obb": "a head of oriented boxes",
     "classify": "a classifier's head",
 }
-USE_KNOWN_BLOCKS = "Train the network without it: docs/networks.md lists what can be read."
+USE_KNOWN_BLOCKS = "Train the network without it: docs/importing.md lists what can be read."
 
 
 class Lacking(Exception):

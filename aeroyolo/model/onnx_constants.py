@@ -10,7 +10,7 @@ from onnx import defs, helper, numpy_helper, shape_inference
 from aeroyolo.model.importing import Lacking
 
 STANDARD_DOMAINS = ("", "ai.onnx")
-MAX_VALUES = 250_000_000  # of one tensor; YOLOv5's output at the largest size has 88 million
+MAX_VALUES = 1_000_000_000  # computed in all; YOLOv5's decoding at the largest size takes 60%
 MOST_SHAPE_VALUES = 16  # a larger tensor is data, and cannot decide another's shape
 # None loops or calls, so a file cannot make them run for long.
 OPERATORS = {
@@ -36,7 +36,7 @@ class Constants(dict[str, np.ndarray]):
     """Tensors by name, with FP16 widened to FP32. Initialisers are read when first asked for."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
-        self.opset = opset_of(model)
+        self.opset, self._values_made = opset_of(model), 0
         self._stored = {tensor.name: tensor for tensor in model.graph.initializer}
 
     def __missing__(self, name: str) -> np.ndarray:
@@ -73,8 +73,11 @@ class Constants(dict[str, np.ndarray]):
         }
         schema = defs.get_schema(node.op_type, self.opset)
         for output in shape_inference.infer_node_outputs(schema, node, types, small).values():
-            if math.prod(side.dim_value for side in output.tensor_type.shape.dim) > MAX_VALUES:
-                raise ValueError(f"{node.name} makes more than {MAX_VALUES:,} values")
+            self._values_made += math.prod(side.dim_value for side in output.tensor_type.shape.dim)
+        if self._values_made > MAX_VALUES:
+            raise ValueError(
+                f"its constants and decoding are over the limit of {MAX_VALUES:,} values"
+            )
 
 
 def _widened(values: Any) -> np.ndarray:

@@ -15,7 +15,7 @@ from onnx.external_data_helper import uses_external_data
 
 from aeroyolo import defaults
 from aeroyolo.errors import UserError
-from aeroyolo.ir.card import CARD_KEY, MAX_SIDE, ModelCard, Size, parse_card
+from aeroyolo.ir.card import CARD_KEY, MAX_SIDE, SIZE_MULTIPLE, ModelCard, Size, parse_card
 from aeroyolo.ir.graph import Layer
 from aeroyolo.ir.heads import AnchorLayout
 from aeroyolo.ir.ops import IMAGE_CHANNELS
@@ -133,7 +133,7 @@ def _require_detector(model: onnx.ModelProto) -> None:
 
 
 def _input(model: onnx.ModelProto) -> tuple[str, int, Size]:
-    """Its name, its batch or 0, and its size. A dynamic size is the metadata's, or 640."""
+    """Its name, its batch or 0, and its size."""
     constants = {tensor.name for tensor in model.graph.initializer}
     inputs = [port for port in model.graph.input if port.name not in constants]
     shapes = [[side.dim_value for side in port.type.tensor_type.shape.dim] for port in inputs]
@@ -142,13 +142,25 @@ def _input(model: onnx.ModelProto) -> tuple[str, int, Size]:
     batch, bands, *fixed = shapes[0]
     if bands not in (0, IMAGE_CHANNELS):
         raise OtherInput(bands)
-    told = _literal(model, "imgsz")
-    is_told = isinstance(told, list) and list(map(type, told)) == [int, int]
-    sides = zip(fixed, told if is_told else [defaults.SIZE] * 2, strict=True)
+    sides = zip(fixed, _exported_sides(model), strict=True)
     height, width = (side if side > 0 else other for side, other in sides)
     if not 0 < min(height, width) <= max(height, width) <= MAX_SIDE:
         raise ValueError(f"its input is {width}x{height}, and a side's limit is {MAX_SIDE:,}")
     return inputs[0].name, batch, (width, height)
+
+
+def _exported_sides(model: onnx.ModelProto) -> list[int]:
+    """The height and the width at which a dynamic file was exported, where it tells."""
+    told, stride = _literal(model, "imgsz"), _literal(model, "stride")
+    if isinstance(told, list) and list(map(type, told)) == [int, int]:
+        return told
+    # Some releases of YOLOv5 leave the grids of that size in it, so that it decodes no other.
+    shapes = (x.dims for x in _tensors(model.graph) if len(x.dims) == 5 and x.dims[4] == 2)
+    if grids := [(rows, columns) for _, _, rows, columns, _ in shapes if rows * columns > 1]:
+        return [
+            side * (stride if isinstance(stride, int) else SIZE_MULTIPLE) for side in min(grids)
+        ]
+    return [defaults.SIZE] * 2
 
 
 def _assembled(levels: Sequence[Sequence[Map]], keep_names: bool) -> Assembly:

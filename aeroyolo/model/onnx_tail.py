@@ -114,8 +114,8 @@ def run_tail(
             constants.compute(node, **{node.input[1]: np.r_[1, constants[node.input[1]][1:]]})
         else:
             constants.compute(node)
-        if last_reader[node.input[0]] is node and constants[node.input[0]].size > 1000:
-            del constants[node.input[0]]
+        for name in (name for name in node.input if last_reader[name] is node):
+            constants.pop(name, None)
     return constants[parts.tail[-1].output[0]][0]
 
 

@@ -75,6 +75,9 @@ class Pixels(NamedTuple):
     offsets: tuple[int | None, int | None]
     stacked: bool = False
 
+    def is_whole(self, side: int) -> bool:
+        return self.offsets[side] is None and not self.stacked
+
 
 class Trunk:
     def __init__(self, constants: Constants, image: str, size: Size) -> None:
@@ -223,9 +226,9 @@ class Trunk:
             self.values[name] = self._cut(node, x, start, stop)
 
     def slice(self, node: onnx.NodeProto) -> None:
-        starts, ends, *rest = (self.constants[name].tolist() for name in node.input[1:] if name)
-        axes = rest[0] if rest else range(len(starts))
-        steps = rest[1] if len(rest) > 1 else [1] * len(starts)
+        given: Any = (self.constants[name].tolist() if name else None for name in node.input[1:])
+        starts, ends, axes, steps = [*given, None, None][:4]
+        axes, steps = axes or range(len(starts)), steps or [1] * len(starts)
         value = self.values[node.input[0]]
         for start, end, axis, step in zip(starts, ends, axes, steps, strict=True):
             if isinstance(value, Map) and axis % 4 == 1 and step == 1:
@@ -233,7 +236,7 @@ class Trunk:
                 continue
             value, side = Pixels((None, None)) if value is self.image else value, axis % 4 - 2
             is_half = side >= 0 and step == 2 and end >= self.size[1 - side]
-            if not (is_half and isinstance(value, Pixels) and value.offsets[side] is None):
+            if not (is_half and isinstance(value, Pixels) and value.is_whole(side)):
                 raise Lacking("a Slice of other than channels")
             value = Pixels((start, value.offsets[1]) if side == 0 else (value.offsets[0], start))
         self.values[node.output[0]] = value

@@ -43,7 +43,7 @@ from aeroyolo.stored import first_fault
 
 TRY_ONNX = (
     "If that is made of convolutions, adds and concats, export the model to ONNX and give that "
-    "file, which is read by its operators. docs/networks.md lists what can be read."
+    "file, which is read by its operators. docs/importing.md lists what can be read."
 )
 
 

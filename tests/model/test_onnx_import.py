@@ -38,12 +38,11 @@ def decoder(kind):
 
 
 @pytest.mark.parametrize("kind", ["anchors", "anchor-free"])
-@pytest.mark.parametrize(
-    "options", [{"batch": 3}, {"dynamic": True, "opset": 12, "imgsz": [64, 128]}, {"half": True}]
-)
+@pytest.mark.parametrize("options", [{"batch": 3}, {"dynamic": True, "opset": 12}, {"half": True}])
 def test_an_export_computes_what_pytorch_did(kind, options, tmp_path):
     model = decoder(kind)
-    path = export(model, tmp_path / "best.onnx", **options)
+    metadata = {"stride": 64} if kind == "anchors" else {"imgsz": [64, 128]}
+    path = export(model, tmp_path / "best.onnx", **options, **metadata)
     card = load_checkpoint(path).card
     assert (card.classes, card.size, card.network) == (tuple(NAMES.values()), SIZE, "best")
     limits = {"pixels": 4, "score": 4e-3} if "half" in options else {}
@@ -145,7 +144,7 @@ def make_a_huge_constant(model):
         (lambda model: setattr(model.opset_import[0], "version", 9), "opset 11 or later"),
         (lambda model: model.graph.initializer.pop(0), "damaged: nothing makes"),
         (lambda model: setattr(model.graph.node[-1], "op_type", "Loop"), "the operator Loop"),
-        (make_a_huge_constant, "more than 250,000,000 values"),
+        (make_a_huge_constant, "limit of 1,000,000,000 values"),
     ],
 )
 def test_other_files_say_what_to_do(change, message, exported, tmp_path):

@@ -63,7 +63,7 @@ def users_files(tmp_path_factory):
         shutil.copytree(STORED / "dataset", folder / name)
     for name in ("IMAGES", "images", "photos"):
         shutil.copytree(STORED / "dataset" / "val", folder / name)
-    copies = {"model.onnx": "int8.onnx", "laptop.json": "bench-1.json"}
+    copies = {"model.onnx": "int8.onnx", "best.onnx": "float.onnx", "laptop.json": "bench-1.json"}
     for name, source in {**copies, "float.safetensors": "float.safetensors"}.items():
         shutil.copy(STORED / source, folder / name)
     for name in ("best.pt", "yolov5s.pt"):
@@ -113,6 +113,8 @@ def test_a_page_runs_from_top_to_bottom(page, users_files, tmp_path, monkeypatch
     Machine(monkeypatch)  # the real builder, and a fake GPU
     if page.name == "benchmarking.md":
         api.export("model.onnx", "tensorrt", "model.engine")
+    for block in re.finditer(r"^```yaml\n# (\S+)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S):
+        Path(block[1]).write_text(block[2])
     for step in steps(page):
         run_program(step) if isinstance(step, str) else run_command(step)
 

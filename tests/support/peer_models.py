@@ -81,7 +81,7 @@ class Detect(nn.Module):
 
 
 class AnchorDecoder(nn.Module):
-    """Gives (batch, boxes, 5 + classes)."""
+    """Gives (batch, boxes, 5 + classes). Even a dynamic export of it has fixed grids."""
 
     def __init__(self, model, strides):
         super().__init__()
@@ -92,10 +92,13 @@ class AnchorDecoder(nn.Module):
         for x, sizes, stride in zip(
             Model.forward(self, images), anchors, self.strides, strict=True
         ):
-            values = x.view(x.shape[0], len(sizes), 5 + len(NAMES), -1).sigmoid().transpose(2, 3)
-            centre = (2 * values[..., :2] - 0.5 + cell_corners(x).T) * stride
-            size = (2 * values[..., 2:4]) ** 2 * sizes[:, None] * stride
-            levels.append(torch.cat([centre, size, values[..., 4:]], 3).flatten(1, 2))
+            values = (
+                x.view(x.shape[0], len(sizes), -1, *x.shape[2:]).permute(0, 1, 3, 4, 2).sigmoid()
+            )
+            grid = np.stack(np.indices([int(side) for side in x.shape[2:]])[::-1], -1)
+            centre = (2 * values[..., :2] - 0.5 + torch.tensor(grid[None, None]).float()) * stride
+            size = (2 * values[..., 2:4]) ** 2 * sizes[:, None, None] * stride
+            levels.append(torch.cat([centre, size, values[..., 4:]], 4).flatten(1, 3))
         return torch.cat(levels, 1)
 
 
@@ -159,8 +162,9 @@ def export(module, path, batch=1, dynamic=False, half=False, opset=17, **metadat
 
 def parsed(output):
     """One frame's decoded output, in either layout, as rows of corners and then scores."""
-    rows = output.T if output.shape[0] < output.shape[1] and len(output) == 4 + len(NAMES) else None
-    if rows is None:
+    if len(output) == 4 + len(NAMES):
+        rows = output.T
+    else:
         rows = np.hstack([output[:, :4], output[:, 5:] * output[:, 4:5]])
     centre, half = rows[:, :2], rows[:, 2:4] / 2
     return np.hstack([centre - half, centre + half, rows[:, 4:]])
