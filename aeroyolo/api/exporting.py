@@ -18,7 +18,8 @@ def export(
 
     For `fpga`, `out` is a folder. `board` (a name or a .toml file), `budget`, `dsp`, `fps`, `clock`
     and `on_chip` are as for `plan`. The bitstream is built where AMD's tools are installed, unless
-    `bitstream` is false. A network name gives the plan alone.
+    `bitstream` is false. `ip` stops at a packaged IP, as does `input="stream"`, which takes frames
+    as AXI4-Stream video. `utilisation` sets the margins. A network name gives the plan alone.
 
     For `tensorrt`, `precision` is `int8` for an INT8 model, and `fp16` (the default) or `fp32` for
     a float one. `batch` frames run at once. `builder` is `rtx` or `tensorrt`, where both are

@@ -27,10 +27,10 @@ def plan(
 ) -> "PlanResult":
     """The fastest FPGA design that fits, or the cheapest at `fps`. `out` gets its report.
 
-    `board` is a name or a .toml file, and `limits` are `budget`, `dsp`, `fps`, `clock` and
-    `on_chip`. A network name or a float model may be planned with ReLU for SiLU and with fewer
-    weight bits, which `quantize` with the same options then trains. What cannot fit is refused
-    with `DoesNotFit`, a UserError.
+    `board` is a name or a .toml file, and `limits` are `budget`, `dsp`, `fps`, `clock`,
+    `on_chip` and `utilisation`. A network name or a float model may be planned with fewer weight
+    bits, which `quantize` with the same options then trains. What cannot fit is refused with
+    `DoesNotFit`, a UserError.
     """
     require("plan")
     from aeroyolo.fpga.exporting import plan_model

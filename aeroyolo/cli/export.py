@@ -50,11 +50,17 @@ def command(
     ] = None,
     board: options.Board = defaults.BOARD,
     bitstream: Annotated[bool, Option(help="Build it, where AMD's tools are installed.")] = True,
+    ip: Annotated[
+        bool, Option("--ip", help="Stop at a packaged IP, for a block design of your own.")
+    ] = False,
+    input: Annotated[
+        str, Option(help="An FPGA's frames: memory, or stream for AXI4-Stream video into an IP.")
+    ] = "memory",
     json: options.Json = False,
     **limits: object,
 ) -> None:
     """Write a model as ONNX, QONNX, a TensorRT engine or an FPGA accelerator."""
-    fpga = {"board": board, "bitstream": bitstream, **limits}
+    fpga = {"board": board, "bitstream": bitstream, "ip": ip, "input": input, **limits}
     frames = int(batch) if re.fullmatch(r"\d{1,9}", batch) else batch.lower()
     engine = {"precision": precision, "batch": frames, "builder": builder}
     chosen = {

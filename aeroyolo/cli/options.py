@@ -42,10 +42,16 @@ Board = Annotated[
     str, Option(help="The FPGA board, such as U250, ZCU104 or KV260, or a .toml file.")
 ]
 Budget = Annotated[str, Option(help="The FPGA's on-chip memory budget.")]
-Dsp = Annotated[int | None, Option(help="The most DSPs to use; half the board's by default.")]
+Dsp = Annotated[int | None, Option(help="The most DSPs to use; 90% of the board's by default.")]
 Fps = Annotated[float | None, Option(help="The FPS wanted; the fastest that fits by default.")]
 Clock = Annotated[float, Option(help="The FPGA's clock in MHz.")]
 OnChip = Annotated[bool, Option("--on-chip", help="Keep every skip connection out of DRAM.")]
+Utilisation = Annotated[
+    str | None,
+    Option(
+        help="How full the FPGA may be, in percent: 80, or lut=70,dsp=90,bram=90 (the default)."
+    ),
+]
 FpgaFolder = Annotated[Path, Argument(help="A folder from `export --to fpga`.")]
 Runnable = Annotated[Path, Argument(help=RUNNABLE)]
 Weights = Annotated[
@@ -88,6 +94,7 @@ FPGA_LIMITS: Group = {
     "fps": (Fps, None),
     "clock": (Clock, defaults.CLOCK_MHZ),
     "on_chip": (OnChip, False),
+    "utilisation": (Utilisation, None),
 }
 
 

@@ -41,13 +41,18 @@ def show(result: "PlanSummary") -> Iterator[str]:
     board = result["board_resources"]
     yield from table(
         [
-            ("", "used", "of"),
-            ("memory bytes", result["memory_bytes"], result["budget_bytes"]),
-            *((f"  {kind}", count, "") for kind, count in result["memory_by_kind"].items()),
-            ("BRAM18s", result["bram18"], board["bram18"]),
-            ("URAMs", result["uram"], board["uram"]),
-            ("DSPs", result["dsp"], board["dsp"]),
-            ("LUTs", result["lut"], board["lut"]),
+            ("", "used", "limit", "board"),
+            ("memory bytes", result["memory_bytes"], result["budget_bytes"], ""),
+            *((f"  {kind}", count, "", "") for kind, count in result["memory_by_kind"].items()),
+            (
+                "BRAM18s, at most",
+                result["cautious_bram18"],
+                result["bram18_limit"],
+                board["bram18"],
+            ),
+            ("URAMs", result["uram"], result["uram_limit"], board["uram"]),
+            ("DSPs", result["dsp"], result["dsp_limit"], board["dsp"]),
+            ("LUTs", result["lut"], result["lut_limit"], board["lut"]),
         ]
     )
     slowest = sorted(result["plan"], key=lambda row: -row["cycles"])[:SLOWEST_SHOWN]
@@ -75,12 +80,15 @@ def show_fpga_export(result: "FpgaExport") -> Iterator[str]:
         yield (
             f"{result['path']}: RTL, and {result['bitstream']}, which occupies "
             f"{routed['memory_bytes']:,} bytes and meets {routed['clock_mhz']:g} MHz by Vivado's "
-            "reports."
+            f"reports. That gives {result['routed_fps']:.1f} FPS."
         )
+    elif result.get("packaged_ip"):
+        yield f"{result['path']}: RTL, a C header, and the IP in {result['packaged_ip']}."
     else:
         missing = " and ".join(result["missing_tools"])
+        goal = "packaged IP" if result["ip"] else "bitstream"
         why = f", as {missing} is not installed" if missing else ""
         yield (
-            f"{result['path']}: RTL and build scripts, but no bitstream{why}. "
+            f"{result['path']}: RTL and build scripts, but no {goal}{why}. "
             f"To build it, run: {result['command']}"
         )

@@ -7,17 +7,15 @@ from aeroyolo.cli import options
 from aeroyolo.cli.shell import run, table
 
 if TYPE_CHECKING:
-    from aeroyolo.fpga.synthesis import Comparison, Synthesis
+    from aeroyolo.fpga.synth.comparison import Comparison, Synthesis
 
 
 def command(
     folder: options.FpgaFolder,
-    layers: Annotated[
-        str | None, Option(help="Such as 'l8_*,head*' or '*'. By default, each kind of module.")
-    ] = None,
+    layers: Annotated[str, Option(help="Only some, such as 'l8_*,head*'.")] = "*",
     json: options.Json = False,
 ) -> None:
-    """Map an FPGA folder's layers with Yosys, and compare the counts with the plan's."""
+    """Map an FPGA folder with Yosys: its counts against the plan's, its worst path and net."""
     run("synthesise", json, show, folder, layers=layers)
 
 
@@ -25,6 +23,8 @@ def show(result: "Synthesis") -> Iterator[str]:
     rows = [(row["layer"], *_counts(row)) for row in result["layers"]]
     heading, together = ("Yosys / planned", *result["planned"]), ("together", *_counts(result))
     yield from table([heading, *rows, together])
+    yield f"The longest path has {result['lut_levels']} levels of LUTs: {result['longest_path']}"
+    yield f"The busiest net has {result['fanout']:,} loads: {result['busiest_net']}"
 
 
 def _counts(row: "Comparison") -> list[str]:

@@ -11,10 +11,6 @@ from aeroyolo.export.requant import SATURATING_RATIO, WIDE_PORT, sum_range
 from aeroyolo.ir.graph import Graph, Layer
 from aeroyolo.ir.integer_graph import ACTIVATION_MAX, IntegerConv, IntegerGraph
 
-USE_RELU = "Give `--board` to `quantize`, or `--activation relu` to `deploy` or `train`."
-MEAN = "ASPP's global mean", "Choose another pyramid block."
-SIGNED_POOL = "a max-pool of values that can be negative", "It must follow a ReLU."
-
 # Inside what the RTL's requantiser accepts for outputs up to 127; wider ones tighten the limits on
 # the bias and the least ratio. A ratio is output steps per accumulator step.
 MAX_SUM = 2 ** (WIDE_PORT - 1) - 1
@@ -23,34 +19,19 @@ MIN_RATIO, MAX_RATIO = 2.0**-21, 2.0**16
 
 
 def fpga_obstacle(graph: Graph) -> str | None:
-    """A message that names each kind of block which an FPGA cannot run, if there is any."""
-    first_layers: dict[tuple[str, str], str] = {}
+    """A message that names what an FPGA cannot run, if there is any."""
     for layer in graph:
-        if obstacle := _obstacle(graph, layer):
-            first_layers.setdefault(obstacle, layer.name)
-    if graph.non_relu_activations:
-        first_layers.pop(SIGNED_POOL, None)  # it goes when they do
-    sentences = [
-        f"An FPGA cannot run {what} (layer {name}). {advice}"
-        for (what, advice), name in first_layers.items()
-    ]
-    return " ".join(sentences) or None
+        if layer.op == "mean":
+            return (
+                f"An FPGA cannot run ASPP's global mean (layer {layer.name}). "
+                "Choose another pyramid block."
+            )
+    return None
 
 
 def require_fpga_support(graph: Graph) -> None:
     if message := fpga_obstacle(graph):
         raise UserError(message)
-
-
-def _obstacle(graph: Graph, layer: Layer) -> tuple[str, str] | None:
-    if not layer.activation_rule.is_clamp:
-        return layer.activation_rule.title, USE_RELU
-    match layer.op:
-        case "mean":
-            return MEAN
-        case "pool" if graph.is_signed(layer):  # FINN pads only with zeros
-            return SIGNED_POOL
-    return None
 
 
 def within_dsp_limits(ints: IntegerGraph) -> IntegerGraph:

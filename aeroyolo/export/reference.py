@@ -35,7 +35,7 @@ class IntegerReference:
     """Takes RGB uint8 frames (rows, columns, 3), whose sides are multiples of the last stride."""
 
     def __init__(self, ints: IntegerGraph) -> None:
-        require_fpga_support(ints.graph.with_relu())
+        require_fpga_support(ints.graph)
         self.ints = ints = within_dsp_limits(ints)
         self.requantisers = requantisers(ints)
         self._matrices: dict[str, np.ndarray] = {}

@@ -2,8 +2,9 @@
 
 from aeroyolo.fpga import stage as kinds
 from aeroyolo.fpga.convert import Dataflow
-from aeroyolo.fpga.plan.memory import Memory, dram_cells, long_fifo_blocks
+from aeroyolo.fpga.plan.memory import Memory, dram_cells
 from aeroyolo.fpga.plan.plan import Plan
+from aeroyolo.fpga.plan.shapes import chain_length
 from aeroyolo.fpga.stage import Stage
 
 LANES_ATTRIBUTE = dict.fromkeys((kinds.PAD, kinds.WINDOW, kinds.CONCAT, kinds.UPSAMPLE), "SIMD")
@@ -31,11 +32,10 @@ def apply_plan(dataflow: Dataflow, plan: Plan) -> list[tuple[Stage, Memory]]:
         memory = wanted[place]
         if memory.style == "dram":
             fifo = dataflow.replace_fifo(fifo, kinds.DRAM_FIFO, cells=dram_cells(memory))
-        elif memory.long:
-            sizes = {"pack": memory.pack, "blocks": long_fifo_blocks(memory)}
-            fifo = dataflow.replace_fifo(fifo, kinds.LONG_FIFO, ram_style=memory.style, **sizes)
         else:
-            fifo.set(ram_style=memory.style)
+            if memory.long:
+                fifo = dataflow.replace_fifo(fifo, kinds.LONG_FIFO, pack=memory.pack)
+            fifo.set(ram_style=memory.style, rows=memory.rows, first_bank=memory.banks[0])
         placed.append((fifo, memory))
     return placed
 
@@ -44,16 +44,20 @@ def _fold(stage: Stage, plan: Plan) -> None:
     layer = stage.layer.name
     folding = plan.foldings[layer]
     if stage.kind == kinds.MVAU:
-        stage.set(PE=folding.pe, SIMD=folding.simd)
-    elif stage.kind in (kinds.REQUANT, kinds.FORK):
+        stage.set(PE=folding.pe, SIMD=folding.simd, chain=chain_length(plan.shapes[layer], folding))
+        if folding.pe < stage.layer.channels:
+            stage.set(replay_style=plan.memory(layer, "replay").style)
+    elif stage.kind in (kinds.REQUANT, kinds.TABLE, kinds.FORK):
         stage.set(PE=folding.out_lanes)
     else:
         stage.set(**{LANES_ATTRIBUTE[stage.kind]: folding.lanes})
     if stage.kind == kinds.WINDOW:
-        style = plan.memory(layer, "window").style
-        stage.set(parallel_window=int(folding.whole_window), ram_style=style)
+        memory = plan.memory(layer, "lines" if folding.whole_window else "window")
+        stage.set(parallel_window=int(folding.whole_window), ram_style=memory.style)
+        stage.set(depth=memory.words, first_bank=memory.banks[0])
     elif stage.kind == kinds.UPSAMPLE:
         stage.set(ram_style=plan.memory(layer, "row").style)
     elif stage.kind in (kinds.MVAU, kinds.VVAU):
         kind = plan.memory(layer, "weights").style.replace("shared", "ultra")
         stage.set(ram_style=kind, runtime_writeable_weights=int(kind == "ultra"))
+        stage.set(queue_depth=plan.memory(layer, "sums").words)

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from aeroyolo import defaults
+from aeroyolo.errors import unknown
 from aeroyolo.export.limits import fpga_obstacle
 from aeroyolo.extras import require
 from aeroyolo.files import PathLike
+from aeroyolo.fpga.kernel import FrameInput
 from aeroyolo.ir.card import SizeLike
 from aeroyolo.ir.graph import Graph
 from aeroyolo.model.networks import is_network_name
@@ -28,7 +30,10 @@ class FpgaOptions:
     fps: float | None = None
     clock: float = defaults.CLOCK_MHZ
     on_chip: bool = False
+    utilisation: str | float | None = None
     bitstream: bool = True
+    ip: bool = False
+    input: FrameInput = "memory"
 
 
 class Fpga(Target[FpgaOptions], Runtime):
@@ -44,15 +49,20 @@ class Fpga(Target[FpgaOptions], Runtime):
         self, model: PathLike, out: Path, size: SizeLike | None, options: FpgaOptions
     ) -> Exported:
         """A network's name has no weights, so it gives the plan alone."""
-        from aeroyolo.fpga.plan.limits import read_limits
+        from aeroyolo.fpga.plan.limits import LimitOptions, read_limits
 
-        limits = read_limits(**{k: x for k, x in vars(options).items() if k != "bitstream"})
+        given = {name: getattr(options, name) for name in LimitOptions.__annotations__}
+        limits = read_limits(options.board, **given)
+        if options.input not in get_args(FrameInput):
+            raise unknown("input", str(options.input), get_args(FrameInput))
         has_weights = not is_network_name(model := locate(model))
         require(self.extra if has_weights else "plan")
         from aeroyolo.fpga.exporting import export_design, export_plan
 
         if has_weights:
-            return export_design(model, out, size, limits, options.bitstream)
+            return export_design(
+                model, out, size, limits, options.bitstream, options.ip, options.input
+            )
         return export_plan(model, out, size, limits)
 
     def files(self, out: Path) -> list[Path]:

@@ -18,6 +18,18 @@ from aeroyolo.stored import first_fault
 BOARDS_FILE = Path(__file__).with_suffix(".toml")
 MAX_FILE_BYTES = 100_000
 ULTRASCALE_PLUS = re.compile(r"x[acq](zu\d|k2\d|u\d|[akv]u\d+p)", re.IGNORECASE)
+# By family: the names of its boards and of its parts, and why it cannot take a design.
+UNSUPPORTED = {
+    "Zynq-7000": (
+        r"pynqz\d|zed(board)?|zybo.*|zc70\d|(arty|cora|eclypse)z7.*|(micro|pico|mini)zed|x[acq]7z.+",
+        "It has no URAM, and its DSP48E1 multiplies 25 bits where the RTL needs the DSP48E2's 27.",
+    ),
+    "Versal": (
+        r"v[cemph]k\d+|v[78]0|x[acq]v[cemph]\d.+",
+        "It has the DSP58 in place of the RTL's DSP48E2, and its memory lies behind a network on "
+        "chip, for which there is no shell.",
+    ),
+}
 
 BoardLike = PathLike | Mapping[str, object]  # a name, a .toml file, or a `Board.definition()`
 
@@ -29,7 +41,20 @@ def _plain(text: str) -> str:
     return text
 
 
+def _bare(name: str) -> str:
+    return re.sub(r"[-_ ]", "", name.lower())
+
+
+def _unsupported(name: str) -> str | None:
+    for family, (names, reason) in UNSUPPORTED.items():
+        if re.fullmatch(names, _bare(name)):
+            return f"{name} is a {family}, not an UltraScale+. {reason}"
+    return None
+
+
 def _ultrascale_plus(part: str) -> str:
+    if reason := _unsupported(part):
+        raise ValueError(reason.removesuffix("."))
     if not ULTRASCALE_PLUS.match(part):
         raise ValueError(
             f"{part} is not an UltraScale+ part, whose DSP48E2 slices and memories the RTL needs"
@@ -51,6 +76,7 @@ class ZynqShell(_Checked):
 
     tools: ClassVar = ("vivado",)
     files: ClassVar = (f"{TOP}.bit", f"{TOP}.hwh")  # the bitstream first
+    luts: ClassVar = 4000  # allowed for its two interconnects, of one master each, and its reset
     reference_mhz: ClassVar = 100  # from the processor, for the PLL that makes the kernel's clock
 
     family: Literal["zynq"]
@@ -63,6 +89,7 @@ class AlveoShell(_Checked):
 
     tools: ClassVar = ("vivado", "v++")
     files: ClassVar = (f"{TOP}.xclbin",)
+    luts: ClassVar = 10_000  # allowed for the interconnect that the linker adds
 
     family: Literal["alveo"]
     platform: Word
@@ -101,11 +128,16 @@ def find_board(board: BoardLike) -> Board:
         return _checked_board(board, "The board's definition")
     if Path(board).suffix.lower() == ".toml":
         return _read_own_board(Path(board))
-    by_name = {name.upper(): known for name, known in built_in_boards().items()}
-    if str(board).upper() not in by_name:
-        listing = ", ".join([*built_in_boards(), "or a .toml file of your own"])
-        raise unknown("board", str(board), built_in_boards(), listing)
-    return by_name[str(board).upper()]
+    if known := board_named(str(board)):
+        return known
+    listing = ", ".join([*built_in_boards(), "or a .toml file of your own"])
+    if reason := _unsupported(str(board)):
+        raise UserError(f"{reason} These are supported: {listing}.")
+    raise unknown("board", str(board), built_in_boards(), listing)
+
+
+def board_named(name: str) -> Board | None:
+    return next((x for x in built_in_boards().values() if _bare(x.name) == _bare(name)), None)
 
 
 def _read_own_board(path: Path) -> Board:

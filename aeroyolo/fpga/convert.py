@@ -27,7 +27,7 @@ from finn.util.logging import log
 from qonnx.core.datatype import DataType
 from qonnx.core.modelwrapper import ModelWrapper
 from qonnx.custom_op.registry import getCustomOp
-from qonnx.transformation.general import SortGraph
+from qonnx.transformation.general import GiveUniqueNodeNames, SortGraph
 from qonnx.transformation.infer_datatypes import InferDataTypes
 from qonnx.transformation.infer_shapes import InferShapes
 
@@ -36,7 +36,7 @@ from aeroyolo.export.requant import requantisers
 from aeroyolo.fpga.boards import Board
 from aeroyolo.fpga.finn_graph import sum_name, tensor_names, write_finn_graph
 from aeroyolo.fpga.rtl import ops
-from aeroyolo.fpga.stage import ADD, FIFO, FORK, MVAU, REQUANT, VVAU, Stage
+from aeroyolo.fpga.stage import ADD, FIFO, FORK, MVAU, PAD, REQUANT, VVAU, Stage
 from aeroyolo.ir.integer_graph import IntegerGraph
 
 # FINN warns of each port that has no FIFO. Those belong to the DMA, which is not in this graph.
@@ -75,8 +75,11 @@ class Dataflow:
         self.requantisers = requantisers(ints)
         self.tensors = tensor_names(ints.graph)
         self.model = _AnnotatedModel(write_finn_graph(ints, self.requantisers))
+        self.model.transform(pool.InferPool())
+        for node in self.model.get_nodes_by_op_type("Im2Col"):
+            # FINN refuses any other, so the value is set once the padding is a node of its own.
+            getCustomOp(node).set_nodeattr("pad_value", 0)
         for transformation in (
-            pool.InferPool(),
             conv_inp_gen.InferConvInpGen(),
             matrix.InferQuantizedMatrixVectorActivation(),
             vector_vector_activation.InferVectorVectorActivation(),
@@ -95,7 +98,7 @@ class Dataflow:
             self._configure(stage)
 
     def use_our_modules(self) -> None:
-        """For the layers that FINN has only as HLS."""
+        """FINN has some layers only as HLS, and its RTL for the others has long paths."""
         for node in self.model.graph.node:
             if hasattr(ops, f"{node.op_type}_rtl"):
                 node.op_type, node.domain = f"{node.op_type}_rtl", ops.__name__
@@ -135,8 +138,9 @@ class Dataflow:
 
     def _configure(self, stage: Stage) -> None:
         if stage.kind == REQUANT:
-            # Embedded constants are printed with six decimals, which changes the outputs.
             stage.set(mem_mode="internal_decoupled")
+        elif stage.kind == PAD and (border := self.ints.border(stage.layer)):
+            stage.set(pad_value=border)
         elif stage.kind in (MVAU, VVAU, ADD):
             attribute = "out_dtype" if stage.kind == ADD else "accDataType"
             stage.set(**{attribute: f"INT{self.requantisers[stage.layer.name].sum_bits}"})
@@ -159,6 +163,7 @@ class Dataflow:
         self.use_our_modules()
         self.model.transform(SpecializeLayers(self.board.part))
         self.model.graph.node.sort(key=lambda node: order[node.output[0]])
+        self.model.transform(GiveUniqueNodeNames())
         if left := {x.op_type for x in self.model.graph.node if not is_fpgadataflow_node(x)}:
             kinds = ", ".join(sorted(left))
             raise RuntimeError(f"FINN left nodes that are not hardware layers: {kinds}.")

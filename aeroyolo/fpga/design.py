@@ -18,9 +18,10 @@ from aeroyolo.fpga.folder import (
     RTL_FOLDER,
     WEIGHTS_FILE,
     Design,
+    Folder,
     open_folder,
 )
-from aeroyolo.fpga.kernel import TOP
+from aeroyolo.fpga.kernel import TOP, FrameInput
 from aeroyolo.fpga.plan.memory import Memory
 from aeroyolo.fpga.plan.plan import Plan
 from aeroyolo.fpga.plan.summary import summarise
@@ -31,14 +32,20 @@ from aeroyolo.fpga.vendor.writer import write_build_files
 from aeroyolo.ir.integer_graph import IntegerGraph
 
 
-def write_design(ints: IntegerGraph, plan: Plan, folder: Path) -> Design:
+def write_design(
+    ints: IntegerGraph, plan: Plan, folder: Path, ip: bool = False, input: FrameInput = "memory"
+) -> Design:
+    """No shell has a camera, so a design that takes a stream is always an IP."""
     limits = plan.limits
     dataflow = Dataflow(ints, limits.board)
     fifos = apply_plan(dataflow, plan)
-    rtl = generate_rtl(dataflow, plan)
+    rtl = generate_rtl(dataflow, plan, video=input == "stream")
+    probes = _probes(dataflow, plan, fifos, rtl)
     design: Design = {
         "format_version": FORMAT_VERSION,
         **summarise(plan, ints.card),
+        "ip": ip or rtl.kernel.video,
+        "input": input,
         "hardware_layers": len(dataflow.stages),
         "outputs": [
             {
@@ -50,7 +57,7 @@ def write_design(ints: IntegerGraph, plan: Plan, folder: Path) -> Design:
         ],
         "layers": [{"name": x.name, "kind": x.kind, "layer": x.layer} for x in rtl.parts],
         "kernel": rtl.kernel.model_dump(mode="json"),
-        "probes": _probes(dataflow, plan, fifos, rtl).model_dump(mode="json"),
+        "probes": probes.model_dump(mode="json"),
         "hashes": {},
     }
     if not limits.board.is_built_in:
@@ -65,8 +72,8 @@ def write_design(ints: IntegerGraph, plan: Plan, folder: Path) -> Design:
         (staging / RTL_FOLDER).mkdir()
         for name, content in files.items():
             (staging / name).write_bytes(content)
-        write_build_files(staging, rtl.kernel, limits.board, limits.clock_mhz, limits.budget_bytes)
         design["hashes"] = {x: file_hash(staging / x) for x in (WEIGHTS_FILE, FOLDER_MODEL)}
+        write_build_files(Folder(staging, design, rtl.kernel, probes))
         _move_in(staging, folder)
     write_json(folder / DESIGN_FILE, design)
     return design
@@ -99,7 +106,7 @@ def _probes(
 ) -> Probes:
     return Probes(
         parts=rtl.parts,
-        streams=rtl.streams,
+        tables=rtl.tables,
         fifos=[
             Fifo(
                 name=stage.name,

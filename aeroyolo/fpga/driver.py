@@ -42,6 +42,10 @@ class Device(ABC):
     def wait_until(self, condition: Callable[[], bool], what: str) -> None:
         """Let the accelerator run. If it hangs, raise a UserError that names `what`."""
 
+    def send_frame(self, frame: np.ndarray) -> None:
+        """To a kernel that takes video."""
+        raise UserError("This design takes its frames from a camera, and not from the host.")
+
     @abstractmethod
     def close(self) -> None: ...
 
@@ -96,12 +100,14 @@ class Accelerator:
             self.device.close()
 
     def _submit(self, frame: np.ndarray) -> None:
-        (port,) = self.kernel.ports_of("frames")
-        buffer, offset = self._buffers[port], self._submitted % self.slots * port.bytes
-        buffer.array[offset : offset + frame.size] = frame.reshape(-1)
-        buffer.to_device(offset, port.bytes)
+        for port in self.kernel.ports_of("frames"):
+            buffer, offset = self._buffers[port], self._submitted % self.slots * port.bytes
+            buffer.array[offset : offset + frame.size] = frame.reshape(-1)
+            buffer.to_device(offset, port.bytes)
         self._submitted += 1
         self._write(Register.SUBMITTED, self._submitted)
+        if self.kernel.video:
+            self.device.send_frame(frame)
 
     def _collect(self, number: int) -> list[np.ndarray]:
         later = self._submitted - number - 1

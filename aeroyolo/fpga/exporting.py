@@ -10,6 +10,7 @@ from aeroyolo.export.load import load_integer_graph
 from aeroyolo.export.summary import open_network
 from aeroyolo.files import PathLike, locked_folder
 from aeroyolo.fpga.folder import DESIGN_FILE, PAGE_FILE, DesignSummary, open_folder
+from aeroyolo.fpga.kernel import FrameInput
 from aeroyolo.fpga.plan.fitting import fit, likely_losses
 from aeroyolo.fpga.plan.limits import Limits
 from aeroyolo.fpga.plan.shapes import model_shapes, network_shapes
@@ -47,7 +48,13 @@ def export_plan(model: PathLike, out: Path, size: SizeLike | None, limits: Limit
 
 
 def export_design(
-    model: PathLike, out: Path, size: SizeLike | None, limits: Limits, bitstream: bool
+    model: PathLike,
+    out: Path,
+    size: SizeLike | None,
+    limits: Limits,
+    bitstream: bool,
+    ip: bool,
+    input: FrameInput,
 ) -> FpgaExport:
     with locked_folder(out):
         ints = load_integer_graph(model, size)
@@ -59,7 +66,7 @@ def export_design(
         say("Generating the RTL")
         from aeroyolo.fpga.design import write_design  # FINN, which a plan does without
 
-        design = write_design(ints, plan, out)
+        design = write_design(ints, plan, out, ip, input)
         write_plan_page(design, out / PAGE_FILE)
         folder = open_folder(out)
         built = build_bitstream(folder) if bitstream else without_bitstream(folder, [])
@@ -70,11 +77,8 @@ def export_design(
 def _plan(
     model: PathLike, size: SizeLike | None, classes: int | None, limits: Limits
 ) -> PlanSummary:
-    """What is not INT8 yet may get ReLU and fewer weight bits, as `quantize` would give it."""
+    """What is not INT8 yet may get fewer weight bits, as `quantize` would give it."""
     graph, card, ints = open_network(model, classes, size)
-    if graph.non_relu_activations and not ints:
-        say("An FPGA needs ReLU, so this plans what `quantize --board` distils the model into.")
-        graph = graph.with_relu()
     require_fpga_support(graph)
     say("Planning")
     shapes = model_shapes(ints) if ints else network_shapes(graph, card.size)

@@ -13,11 +13,13 @@ from numpy.typing import ArrayLike
 from aeroyolo.export.onnx_files import QONNX_DOMAIN
 from aeroyolo.export.reference import weight_matrix
 from aeroyolo.export.requant import Requantiser
+from aeroyolo.fpga.stage import TABLE
 from aeroyolo.ir.graph import Graph, Layer
-from aeroyolo.ir.integer_graph import ACTIVATION_MAX, IntegerGraph
+from aeroyolo.ir.integer_graph import IntegerGraph
 from aeroyolo.ir.onnx_builder import GraphBuilder, Port, port
 
 OPSET = 13
+OUR_DOMAIN = "aeroyolo.fpga.rtl.ops"
 
 
 def tensor_names(graph: Graph) -> dict[str, str]:
@@ -114,14 +116,30 @@ class _Writer:
         for tensor in (scaled, biased):
             self._declare(tensor, shape, "FLOAT32")
         settings = {"one": 1, "zero": 0, "bits": constants.output_bits}
-        self._node(
+        rounded = self._node(
             "Quant",
             [biased, *(self._constant(f"{output}_{key}", n) for key, n in settings.items())],
-            output,
+            output if constants.table is None else f"{output}_index",
             domain=QONNX_DOMAIN,
             signed=int(constants.signed),
             narrow=0,
             rounding_mode="ROUND",
+        )
+        if constants.table is not None:
+            self._look_up(layer, rounded, constants.table, output)
+
+    def _look_up(self, layer: Layer, indices: str, table: np.ndarray, output: str) -> None:
+        index_type = f"UINT{self.constants[layer.name].output_bits}"
+        self._declare(indices, self._shape(layer), index_type)
+        self._node(
+            f"{TABLE}_rtl",
+            [indices, self._constant(f"{output}_entries", table, self._datatype(layer))],
+            output,
+            domain=OUR_DOMAIN,
+            backend="fpgadataflow",
+            shape=list(self._shape(layer)),
+            inputDataType=index_type,
+            outputDataType=self._datatype(layer),
         )
 
     def _shape(self, layer: Layer) -> tuple[int, ...]:
@@ -130,8 +148,8 @@ class _Writer:
     def _datatype(self, layer: Layer) -> str:
         if layer.is_head:
             return f"INT{self.constants[layer.name].output_bits}"
-        bits = ACTIVATION_MAX.bit_length()
-        return f"INT{bits + 1}" if self.ints.graph.is_signed(layer) else f"UINT{bits}"
+        least, greatest = self.ints.limits(layer)
+        return f"{'INT' if least < 0 else 'UINT'}{(greatest - least).bit_length()}"
 
     def _node(self, op: str, inputs: list[str], output: str, **attributes: Any) -> str:
         return self.builder.node(op, output, inputs, **attributes)

@@ -12,12 +12,12 @@ from typing_extensions import NotRequired, TypedDict
 from aeroyolo.errors import UserError
 from aeroyolo.files import PathLike, file_hash, read_text
 from aeroyolo.fpga.boards import Board, built_in_boards, find_board
-from aeroyolo.fpga.kernel import Kernel
+from aeroyolo.fpga.kernel import FrameInput, Kernel
 from aeroyolo.fpga.plan.summary import PlanSummary
 from aeroyolo.fpga.probes import Probes
 from aeroyolo.stored import MAX_RECORD_BYTES, Versioned, parse_stored, refuse_lfs_pointer
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # 2 added the RTL, and 3 has one AXI master
 GRAPH_FILE = "finn.onnx"
 DESIGN_FILE = "design.json"
 PAGE_FILE = "plan.html"
@@ -41,6 +41,8 @@ class Instance(TypedDict):
 
 class DesignSummary(PlanSummary):
     format_version: int
+    ip: bool  # whether the build stops at a packaged IP
+    input: FrameInput
     hardware_layers: int
     outputs: list[HeadOutput]
     layers: list[Instance]
@@ -84,6 +86,11 @@ class Folder:
 
     def rtl(self) -> Path:
         """The folder of RTL, once all of its files are found. They may have been edited."""
+        if self.design["format_version"] < FORMAT_VERSION:
+            raise UserError(
+                f"{self.path} has the RTL of an earlier release. Write it anew with: aeroyolo "
+                f"export {self.path} --to fpga --board {self.design['board']} -o NEW_FOLDER"
+            )
         for name in (*self.kernel.sources, *self.kernel.memories):
             if not (path := self.path / RTL_FOLDER / name).is_file():
                 raise UserError(f"{path} is missing. {EXPORT_AGAIN}")

@@ -4,8 +4,6 @@ FINN's Python model requantises in float32, so it may be one step from the RTL n
 Feeding every layer from the reference keeps such a step from growing through the network.
 """
 
-from typing import Any
-
 import numpy as np
 from onnx import GraphProto, numpy_helper
 from typing_extensions import TypedDict
@@ -50,7 +48,7 @@ def compare_layers(dataflow: Dataflow, trace: Trace) -> LayerCheck:
     steps, differing, cases, values = [], [], [], []
     for stage in dataflow.stages:
         node = stage.op.onnx_node
-        expected = _expected(stage, trace, known[node.input[0]])
+        expected = _expected(stage, dataflow.ints, trace, known[node.input[0]])
         errors = np.abs(_execute(stage, known, expected.shape, graph) - expected)
         steps.append(int(errors.max()))
         differing.append(int(np.count_nonzero(errors)))
@@ -82,15 +80,17 @@ def _count_cases(stage: Stage, errors: np.ndarray, sums: np.ndarray) -> int:
     return len(set(zip(places[-1].tolist(), sums[places].tolist(), strict=True)))
 
 
-def _expected(stage: Stage, trace: Trace, own_input: np.ndarray) -> np.ndarray:
+def _expected(stage: Stage, ints: IntegerGraph, trace: Trace, own_input: np.ndarray) -> np.ndarray:
     """What the reference holds at the stage's output, as a batch of one."""
     layer = stage.layer
     if stage.kind in PASS_THROUGH:
         return own_input
     if stage.kind in (kinds.MVAU, kinds.VVAU, kinds.ADD):
         return trace.sums[layer.name][np.newaxis]
+    if stage.kind == kinds.REQUANT and layer.name in trace.indices:
+        return trace.indices[layer.name][np.newaxis]
     if stage.kind in (kinds.PAD, kinds.WINDOW):
-        padded = pad(trace.outputs[layer.inputs[0]], layer, 0)
+        padded = pad(trace.outputs[layer.inputs[0]], layer, ints.border(layer))
         if stage.kind == kinds.PAD:
             return padded[np.newaxis]
         view = windows(padded, layer)
@@ -109,8 +109,5 @@ def _execute(
         vectors = context[node.input[0]]
         by_lane = vectors.reshape(-1, stage.layer.kernel**2, shape[-1] // stage["PE"], stage["PE"])
         context[node.input[0]] = by_lane.swapaxes(1, 2).reshape(vectors.shape)
-    # The specialised classes call on AMD's simulators; the generic one holds the Python model.
-    kind = kinds.FIFO if stage.kind.endswith("FIFO") else stage.kind
-    generic: Any = next(base for base in type(stage.op).__mro__ if base.__name__ == kind)
-    generic.execute_node(stage.op, context, graph)
+    stage.op.execute_node(context, graph)
     return np.stack([context[name].reshape(shape) for name in node.output])

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")]  # safe in HDL
 STREAMER = "WeightStreamer"  # the kind of part that holds weights or a requantiser's constants
@@ -51,7 +51,9 @@ class Part(BaseModel):
 
 
 class Probes(BaseModel):
+    model_config = ConfigDict(extra="allow")  # those of version 2 are kept, and not used
+
     parts: list[Part]
-    streams: list[Name]
+    tables: list[Name] = []  # of weights or constants
     fifos: list[Fifo]
     taps: list[Tap]

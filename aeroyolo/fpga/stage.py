@@ -11,6 +11,7 @@ WINDOW = "ConvolutionInputGenerator"
 MVAU = "MVAU"  # the matrix-vector unit, for convolutions
 VVAU = "VVAU"  # the vector-vector unit, for depthwise ones
 REQUANT = "Requant"
+TABLE = "ActivationTable"  # ours
 ADD = "ElementwiseAdd"
 CONCAT = "StreamingConcat"
 POOL = "Pool"
@@ -20,6 +21,7 @@ FORK = "DuplicateStreams"
 WIDTH_CONVERTER = "StreamingDataWidthConverter"
 DRAM_FIFO = "DramFIFO"
 LONG_FIFO = "LongFIFO"
+ASKS_FOR_CONSTANTS = (MVAU, VVAU, REQUANT)  # from a memory of its own
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ from aeroyolo.fpga.folder import open_folder
 from aeroyolo.fpga.kernel import Register
 from aeroyolo.fpga.sim.device import SimulatedDevice
 from aeroyolo.runtime.runner import RunOptions, open_runner
+from tests.support import STORED
 from tests.support.amd import build, edit_design, retarget
 from tests.support.amd.boards import Chip, NativeXrt, fake_pynq, fake_pyxrt
 from tests.support.synthetic import random_frame
@@ -79,7 +80,39 @@ def test_the_board_equals_the_reference_with_its_ring_full(family, chip, referen
     assert chip.most_in_flight == runner.frames_in_flight > 2
     runner.close()
     assert chip.read(Register.RUN) == 0
-    assert family == "alveo" or sys.modules["pynq"].Clocks.fclk0_mhz == 100
+
+
+@pytest.mark.parametrize(
+    ("source_mhz", "reference_mhz"),
+    [(999.99, 99.999), (1500, 100), (1066.656, 96.969), (1220, 93.846)],
+)
+def test_the_pll_starts_from_its_reference_and_never_a_faster_one(
+    source_mhz, reference_mhz, zynq, chip, monkeypatch
+):
+    monkeypatch.setitem(sys.modules, "pynq", pynq := fake_pynq(chip, source_mhz=source_mhz))
+    open_runner(zynq, RunOptions()).close()
+    assert (
+        pynq.Clocks.at_download == pynq.Clocks.fclk0_mhz == pytest.approx(reference_mhz, abs=1e-3)
+    )
+
+
+def test_a_folder_of_the_release_before_still_drives_its_board(zynq, reference):
+    """Its registers and buffers were the same, under other names."""
+    design = open_folder(zynq).design
+    kernel = {key: x for key, x in design["kernel"].items() if key != "video"}
+    kernel["ports"] = [port | {"name": f"m_axi_{port['name']}"} for port in kernel["ports"]]
+    earlier = json.loads((STORED / "fpga-2/design.json").read_text())
+    kept = {key: design[key] for key in earlier.keys() & design.keys()} | {
+        "kernel": kernel,
+        "format_version": 2,
+    }
+    (zynq / "design.json").write_text(json.dumps(kept))
+    runner = open_runner(zynq, RunOptions(), "board")
+    frames = frames_for(runner, 2)
+    assert_equal(list(runner.stream(frames)), frames, reference)
+    runner.close()
+    with pytest.raises(UserError, match=r"earlier release.* aeroyolo export"):
+        api.simulate(zynq)
 
 
 def test_predict_eval_and_bench_use_the_board(alveo, chip, tmp_path):

@@ -35,7 +35,7 @@ def own(tmp_path):
 
 
 def test_boards_are_found_without_finn():
-    assert find_board("u55c").dsp == 8304
+    assert find_board("u55c").dsp == 8304 and find_board("ultra96v2").name == "Ultra96-V2"
     with pytest.raises(UserError, match=r"Did you mean U250.*\.toml"):
         find_board("U2500")
     script = (
@@ -45,8 +45,17 @@ def test_boards_are_found_without_finn():
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [("VEK280", "Versal.*DSP58"), ("vck190", "Versal"), ("PYNQ-Z2", "Zynq-7000.*DSP48E1")],
+)
+def test_a_board_of_another_family_is_told_why(name, reason):
+    with pytest.raises(UserError, match=f"{name} is a {reason}.*supported: KV260, KR260"):
+        find_board(name)
+
+
 def test_limits_keep_the_text_that_keys_stored_weight_bits():
-    assert repr(read_limits("KV260")) == (
+    assert repr(read_limits("KV260", dsp=624)) == (
         "Limits(board=Board(name='KV260', part='xck26-sfvc784-2LV-c', bram18=288, uram=64, "
         "dsp=1248, lut=117120, dram_bytes_per_second=4000000000.0), budget_bytes=10000000, "
         "dsp=624, clock_mhz=250.0, fps=None, on_chip=False)"
@@ -112,7 +121,7 @@ def test_a_refusal_never_offers_a_users_board_by_its_name(own):
 
 @pytest.mark.slow
 def test_a_users_board_goes_to_a_bitstream_and_outlives_its_file(own, tmp_path, monkeypatch):
-    fakes = {"FAKE_BOARD_FILES": "ultra96v2:part0:1.2", "FAKE_URAM": "none"}
+    fakes = {"FAKE_BOARD_FILES": "xilinx.com:ultra96v2:part0:1.2", "FAKE_URAM": "none"}
     for name, value in (tool_environment(tmp_path / "calls") | fakes).items():
         monkeypatch.setenv(name, value)
     out = tmp_path / "design"

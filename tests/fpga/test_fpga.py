@@ -65,11 +65,11 @@ def folded(ints, plan):
     return dataflow
 
 
-def small_network(ints, name="conv", activation="relu"):
+def small_network(ints, name="conv"):
     """A convolution, a pool and a head: quick to convert."""
     scope = Scope()
     image = scope.emit("image", "input", [], channels=3, output_stride=1)
-    conv = scope.conv(name, image, 16, 6, stride=2, activation=activation)
+    conv = scope.conv(name, image, 16, 6, stride=2)
     pool = scope.emit("pool", "pool", [conv], kernel=5, padding=2)
     scope.emit("head", "head", [pool], channels=24)
     head = ints.convs["head4"]
@@ -88,8 +88,8 @@ def test_every_layer_matches_the_reference(ints, dataflow):
     assert result["constant_layers"] == []
 
 
-def test_a_network_with_max_pools_and_depthwise_convolutions_matches_too():
-    result = check_layers(random_integer_graph("lai-yolov5n", 640), FRAME)
+def test_a_network_with_silu_max_pools_and_depthwise_convolutions_matches_too():
+    result = check_layers(random_integer_graph("lai-yolov5n", 640, activation="silu"), FRAME)
     assert result["passed"], result
     assert (result["size"], result["constant_layers"]) == (list(SIZE), [])
 
@@ -158,9 +158,9 @@ def test_the_graph_is_sorted_and_its_streams_agree(name):
 def test_finn_builds_what_was_planned(ints, plan, dataflow):
     stages = {(stage.layer.name, stage.kind): stage for stage in dataflow.stages}
     for memory in plan.memories:
-        if memory.role == "window" and not plan.foldings[memory.layer].whole_window:
+        if memory.role == "window":
             window = stages[memory.layer, "ConvolutionInputGenerator"]
-            assert (window.op.get_buffer_depth(), window["ram_style"]) == (
+            assert (window["depth"], window["ram_style"]) == (
                 memory.words,
                 memory.style,
             )
@@ -188,6 +188,8 @@ def test_the_folder_suits_stock_qonnx_and_holds_no_layer_names(ints, tmp_path):
 
     name = "../odd name; $x"
     ints = small_network(ints, name)
+    layers = [replace(x, activation="silu") if x.name == name else x for x in ints.graph]
+    ints = replace(ints, graph=Graph(tuple(layers)))
     summary = write_design(ints, plan_for(ints, dsp=40), tmp_path)
     assert json.loads((tmp_path / "design.json").read_text()) == summary
     assert name in {row["layer"] for row in summary["layers"]}
@@ -207,8 +209,6 @@ def test_the_folder_suits_stock_qonnx_and_holds_no_layer_names(ints, tmp_path):
 def test_what_cannot_be_built_is_refused(ints, monkeypatch):
     with pytest.raises(UserError, match=r"DSPs, which is . over 3"):
         plan_for(small_network(ints), dsp=3)
-    with pytest.raises(UserError, match="max-pool of values that can be negative"):
-        Dataflow(small_network(ints, activation="none"), U250)
     monkeypatch.setattr(convert.pool.InferPool, "apply", lambda _, model: (model, False))
     with pytest.raises(RuntimeError, match="not hardware layers: MaxPoolNHWC"):
         Dataflow(small_network(ints), U250)
@@ -268,7 +268,8 @@ def test_a_new_graph_names_our_operations_as_stored_ones_do(fpga_folder):
     nodes = onnx.load(fpga_folder / "finn.onnx").graph.node
     ours = {(x.domain, x.op_type) for x in nodes if not x.domain.startswith("finn.")}
     kinds = ("DuplicateStreams", "ElementwiseAdd", "StreamingConcat", "Pool", "VVAU")
-    kinds += ("UpsampleNearestNeighbour", "LongFIFO", "DramFIFO")
+    kinds += ("UpsampleNearestNeighbour", "LongFIFO", "DramFIFO", "StreamingFIFO", "MVAU")
+    kinds += ("Requant", "FMPadding", "ConvolutionInputGenerator", "StreamingDataWidthConverter")
     assert ours == {("aeroyolo.fpga.rtl.ops", f"{kind}_rtl") for kind in kinds}
 
 

@@ -64,12 +64,43 @@ def test_nonsense_limits(options):
         ("weights", 16, 16384, "ultra", 36864),  # four to a row
         ("weights", 16, 8192, "shared", 36864 // 2),
         ("input", 36, 2500, "block", 5 * 2304),  # 2048 + 512
-        ("input", 36, 3100, "block", 8 * 2304),  # 4096
-        ("input", 36, 33, "distributed", 36 * 8),
+        ("input", 36, 3100, "block", 7 * 2304),
+        ("input", 36, 33, "distributed", 3 * 8 * 8),
+        ("table", 8, 512, "distributed", 8 * 8 * 8),
     ],
 )
 def test_whole_blocks_are_counted(role, bits, words, style, count):
     assert Memory("", role, bits, words, style=style).bytes == count
+
+
+@pytest.mark.parametrize(
+    ("role", "bits", "words", "least", "cautious"),
+    [("row", 14, 2100, 3, 4), ("window", 14, 2100, 3, 3), ("weights", 36, 1100, 3, 4)],
+)
+def test_brams_are_also_counted_as_finn_expects_of_vivado(role, bits, words, least, cautious):
+    memory = Memory("", role, bits, words, style="block")
+    assert (memory.blocks["block"], memory.cautious_bram18) == (least, cautious)
+
+
+@pytest.mark.parametrize(
+    ("utilisation", "limits"),
+    [
+        (None, (77_984, 1123, 259, 64)),
+        (50, (54_560, 624, 144, 32)),
+        ("LUT = 80%, bram=100", (89_696, 1123, 288, 64)),
+    ],
+)
+def test_margins_leave_room_on_the_chip_and_for_the_shell(utilisation, limits):
+    chosen = read_limits("KV260", utilisation=utilisation)
+    most = chosen.at(1)
+    assert (most.lut, most.dsp, most.cautious_bram18, most.uram) == limits
+    assert read_limits(**chosen.options()) == chosen
+
+
+@pytest.mark.parametrize("text", ["", "0.8", "101", "nan", "luts=70", "lut=", "80,,"])
+def test_nonsense_margins(text):
+    with pytest.raises(UserError, match="should be a percentage"):
+        read_limits(utilisation=text)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -118,9 +149,11 @@ def test_a_name_is_planned_within_every_limit(name, size, options, cycles):
     assert result["cycles_per_frame"] <= cycles
     assert set(result["weight_bits"].values()) == {8}
     assert result["memory_bytes"] <= 10**7
-    assert result["dsp"] <= options.get("dsp", board.dsp / 2)
-    assert result["bram18"] <= board.bram18 and result["uram"] <= board.uram
-    assert result["lut"] <= 0.8 * board.lut
+    assert result["dsp"] <= options.get("dsp", 0.9 * board.dsp)
+    assert result["bram18"] <= result["cautious_bram18"] <= 0.9 * board.bram18
+    assert result["uram"] <= board.uram
+    assert result["lut"] + board.shell.luts <= 0.7 * board.lut
+    assert result["lut_rom_bytes"] <= 300_000
 
     network, by_kind = api.info(name, size=size), result["memory_by_kind"]
     assert 0.45 < network["gmacs"] * 1e9 / (2 * result["dsp"] * result["cycles_per_frame"]) < 1
@@ -211,13 +244,18 @@ def test_exporting_a_name_writes_its_plan_and_the_report(tmp_path):
     assert speeds[0] > 2 * speeds[-1] and dsps[0] > dsps[-1]
 
 
-def test_a_float_silu_model_is_planned_as_the_relu_one_that_it_will_become(tmp_path):
+def test_a_silu_model_is_planned_as_it_is_with_its_tables(tmp_path):
     relu = STORED / "float.safetensors"
     source = load_checkpoint(relu)
-    layers = (
+    layers = [
         replace(x, activation="silu") if x.has_weights and x.activation == "relu" else x
         for x in source.graph
-    )
+    ]
     silu = replace(source, graph=Graph(tuple(layers))).save(tmp_path / "silu.safetensors")
     limits = {"board": "KV260", "fps": 1000, "out": tmp_path}  # the first page is replaced
-    assert api.plan(silu, **limits) == api.plan(relu, **limits)
+    with_tables, without = (api.plan(model, **limits) for model in (silu, relu))
+    tabled = [
+        x["layer"] for x in with_tables["plan"] for y in x["memories"] if y["role"] == "table"
+    ]
+    assert tabled == [x.name for x in layers if x.activation == "silu"] != []
+    assert with_tables["lut"] > without["lut"] + 32 * len(tabled)

@@ -1,4 +1,4 @@
-"""The whole accelerator in Verilator, and its parts in Yosys."""
+"""The whole accelerator in Verilator."""
 
 import json
 import shutil
@@ -31,6 +31,8 @@ from tests.support.synthetic import (
 
 pytestmark = pytest.mark.slow
 
+SLACK_WORDS = 24  # in a long FIFO's registers, beside its memory
+
 
 @pytest.fixture
 def own_copy(compiled_folder, tmp_path):
@@ -49,11 +51,15 @@ def assert_as_planned(result):
 
 
 @pytest.mark.parametrize(
-    ("name", "size", "dsp"),
-    [("el-yolov5p", "96x64", 230), ("lai-yolov5p", "64x96", 270), ("yolov5p", "128x64", 200)],
+    ("name", "activation", "size", "dsp"),
+    [
+        ("el-yolov5p", "relu", "96x64", 230),
+        ("lai-yolov5p", "silu", "64x96", 270),
+        ("yolov5p", "silu", "128x64", 200),
+    ],
 )
-def test_each_family_matches_on_real_images(name, size, dsp, real_data, tmp_path):
-    ints = random_integer_graph(name, size)
+def test_each_family_matches_on_real_images(name, activation, size, dsp, real_data, tmp_path):
+    ints = random_integer_graph(name, size, activation=activation)
     convs = dict(ints.convs)
     for layer in ("l3_conv", "head8"):  # dead, weak and saturated channels, as trained ones have
         convs[layer].weight_scale[:3] *= [1e-12, 1e-3, 0]
@@ -79,7 +85,7 @@ def test_every_kind_of_layer_and_memory_keeps_to_the_plan(compiled_folder):
     )
     assert result["values"] == 12 * (8 * 16 + 4 * 8) * 24
     on_chip = [row for row in result["fifos"] if row["style"] != "dram"]
-    assert all(0 < row["peak"] <= row["depth"] + 2 for row in on_chip)
+    assert all(0 < row["peak"] <= row["depth"] + SLACK_WORDS for row in on_chip)
     (skip,) = (row for row in result["fifos"] if row["style"] == "dram")
     assert skip["edge"] == "down1 -> cat" and skip["peak"] > 4 * 16 * 8
 
@@ -95,16 +101,18 @@ def test_a_fifo_that_is_too_shallow_deadlocks_and_is_named(tmp_path):
     ints = tiny_graph()
     plan = with_memories(
         tiny_plan(ints),
-        lambda x: replace(x, words=30, style="distributed", long=False) if x.long else x,
+        lambda x: replace(x, words=33, style="distributed", long=False) if x.long else x,
     )
     write_design(ints, plan, tmp_path)
-    with pytest.raises(UserError, match=r"deadlocked.* edge down2 -> add .* full at 30 words"):
+    with pytest.raises(UserError, match=r"deadlocked.* edge down2 -> add .* full at 33 words"):
         api.simulate(tmp_path)
 
 
 def test_a_corrupted_weight_in_the_bitstream_is_caught_and_located(own_copy):
     parts = open_folder(own_copy).probes.parts
-    part = next(x for x in parts if x.layer == "down2" and x.name.startswith("MVAU"))
+    part = next(
+        x for x in parts if x.layer == "down2" and x.name.startswith("MVAU") and x.parameters
+    )
     path = own_copy / "rtl" / part.parameters["FILE"]
     first, rest = path.read_text().split("\n", 1)
     path.write_text(f"{first[:-1]}{'1' if first[-1] == '7' else '7'}\n{rest}")
@@ -189,7 +197,7 @@ def test_bad_requests_and_missing_tools_are_explained(fpga_folder, tmp_path, mon
     with pytest.raises(UserError, match="not an FPGA folder"):
         api.simulate(tmp_path)
     design = json.loads((fpga_folder / "design.json").read_text())
-    design["probes"]["streams"][0] = 'x); $system("'
+    design["probes"]["tables"][0] = 'x); $system("'
     (tmp_path / "design.json").write_text(json.dumps(design))
     with pytest.raises(UserError, match="damaged"):
         api.simulate(tmp_path)
@@ -199,16 +207,3 @@ def test_bad_requests_and_missing_tools_are_explained(fpga_folder, tmp_path, mon
     with pytest.raises(UserError, match="aeroyolo install simulate"):
         api.simulate(fpga_folder)
     assert api.doctor()["simulate"]["missing"] == ["absent"]
-
-
-def test_yosys_maps_each_kind_of_module_to_the_blocks_that_were_counted(fpga_folder):
-    result = api.synthesise(fpga_folder)
-    kinds = {part.kind for part in open_folder(fpga_folder).probes.parts}
-    assert {part["kind"] for part in result["parts"]} == kinds and len(kinds) == 19
-    for row in result["layers"]:
-        for key in ("dsp", "bram18", "uram"):
-            assert row["synthesised"][key] == row["planned"][key], (row["layer"], key)
-    assert min(result["synthesised"].values()) > 0
-    assert result["synthesised"]["memory_bytes"] == pytest.approx(
-        result["planned"]["memory_bytes"], rel=0.1
-    )

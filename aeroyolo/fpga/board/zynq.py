@@ -1,5 +1,6 @@
 """A Zynq UltraScale+ board, through PYNQ."""
 
+import math
 import os
 import time
 from pathlib import Path
@@ -9,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from aeroyolo.fpga.board.hardware import Hardware, NoBoard, explained
-from aeroyolo.fpga.boards import Board, ZynqShell, built_in_boards
+from aeroyolo.fpga.boards import Board, ZynqShell, board_named
 from aeroyolo.fpga.driver import Buffer
 from aeroyolo.fpga.kernel import CONTROL_ADDRESS_BITS, INSTANCE, Port
 
+SLOWEST_DIVISOR, ROUNDING = 63, 1e-4
 PLL_LOCK_SECONDS = 0.01  # until then the bus is in reset, and an access would hang the processor
 
 
@@ -37,10 +39,9 @@ class ZynqDevice(Hardware):
         self._pynq = pynq = _find_pynq(board)
         with explained(f"load {bitstream} with PYNQ, which needs root"):
             # PYNQ looks for a relative path among its own overlays too.
-            self._overlay = pynq.Overlay(str(bitstream.resolve()))
-            # The .hwh gives dividers, and the boot image may feed them from another frequency.
-            if abs(pynq.Clocks.fclk0_mhz - ZynqShell.reference_mhz) > 1:
-                pynq.Clocks.fclk0_mhz = ZynqShell.reference_mhz
+            self._overlay = pynq.Overlay(str(bitstream.resolve()), download=False)
+            self._overlay.clock_dict[0].update(divisor0=_divisor(pynq.Clocks), divisor1=1)
+            self._overlay.download()
             time.sleep(PLL_LOCK_SECONDS)
             address = self._overlay.ip_dict[INSTANCE]["phys_addr"]
             self._registers = pynq.MMIO(address, 2**CONTROL_ADDRESS_BITS)
@@ -61,6 +62,17 @@ class ZynqDevice(Hardware):
         """The bitstream stays loaded. `Overlay.free` would close PYNQ's one device for good."""
 
 
+def _divisor(clocks: Any) -> int:
+    """For the PLL's reference, so that it is never faster than the design was timed for.
+
+    The .hwh file's dividers assume a source that the boot image may not have: a Kria's would give
+    67 MHz, from which the PLL might never lock. So they are corrected before the design starts.
+    """
+    clocks.set_pl_clk(0, SLOWEST_DIVISOR, 1)
+    source_mhz = clocks.fclk0_mhz * SLOWEST_DIVISOR
+    return math.ceil(source_mhz / ZynqShell.reference_mhz - ROUNDING)
+
+
 def _find_pynq(board: Board) -> ModuleType:
     try:
         import pynq
@@ -69,7 +81,7 @@ def _find_pynq(board: Board) -> ModuleType:
     # Before 3.1, PYNQ lists Alveo cards too. Their registers are not mapped.
     if not any(device.has_capability("MEMORY_MAPPED") for device in pynq.Device.devices):
         raise NoBoard(f"PYNQ finds no {board.name} here.")
-    present = built_in_boards().get(os.environ.get("BOARD", "").upper())  # set by PYNQ's images
+    present = board_named(os.environ.get("BOARD", ""))  # set by PYNQ's images
     if present and present.part != board.part:
         raise NoBoard(f"The bitstream is for the {board.name}, and this is a {present.name}.")
     module: ModuleType = pynq

@@ -4,19 +4,20 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from aeroyolo.fpga.plan.folding import count_dsp, products_per_dsp
-from aeroyolo.fpga.plan.memory import Memory
-from aeroyolo.fpga.plan.shapes import Folding, Shape
+from aeroyolo.fpga.constants import BEAT_BYTES, WIDEST_SLICE
+from aeroyolo.fpga.plan.folding import count_dsp
+from aeroyolo.fpga.plan.memory import Memory, dram_word_bytes
+from aeroyolo.fpga.plan.shapes import Folding, Shape, chain_length
 
-# LUTs of logic, fitted to what Yosys maps, less its shift registers and accumulators in logic.
-CONTROL_LUTS, DMA_LUTS = 250, 600
-FIFO_LUTS, MEMORY_LUTS, WINDOW_LUTS, PLAIN_LUTS = 45, 15, 240, 15
-MVAU_LUTS, LUTS_PER_PRODUCT = 60, 25
-REQUANTISER_LUTS, REQUANTISER_LANE_LUTS = 20, 70
-CONVERTER_LUTS, SERIALISER_LUTS_PER_BIT = 25, 3
+# LUTs of logic, beside those that follow from a width. They are fitted to what Yosys maps.
+CONTROL_LUTS, MASTER_LUTS = 330, 250
+READER_LUTS, WRITER_LUTS = 190, 190  # with their share of the master, but not their gearboxes
+PAD_LUTS, WINDOW_LUTS, WHOLE_WINDOW_LUTS, PLAIN_LUTS, SKID_LUTS = 16, 115, 80, 12, 7
+MVAU_LUTS, REQUANTISER_LUTS, LOADER_LUTS, QUEUE_LUTS = 22, 16, 8, 10
+REQUANTISER_LUTS_PER_BIT, FIFO_LUTS_PER_ADDRESS_BIT = 3, 2.5
+TERM_BITS = 20  # of a chain's sum, in the adders that join the chains
 MULTIPLEXER_WAYS = 4  # of one LUT
-# A memory in LUTs that is deeper than this needs more LUTs to select among its own.
-UNSELECTED_RAM_WORDS, UNSELECTED_ROM_WORDS = 64, 256
+LUT_RAM_ROWS, LUT_ROM_ROWS = 64, 256  # a deeper one needs more LUTs to select among its own
 
 
 class Cost(NamedTuple):
@@ -25,6 +26,8 @@ class Cost(NamedTuple):
     uram: float = 0
     dsp: float = 0
     lut: float = 0  # memory and logic
+    cautious_bram18: float = 0
+    rom_bytes: float = 0  # in LUTs
     dram_bytes: float = 0  # a frame
     dram_skips: float = 0
     loss: float = 0  # of accuracy, by fewer weight bits
@@ -43,57 +46,92 @@ def memory_cost(memory: Memory) -> Cost:
         memory_bytes=memory.bytes,
         bram18=blocks.get("block", 0),
         uram=blocks.get("ultra", 0),
-        lut=blocks.get("distributed", 0) + _luts_around(memory),
+        lut=blocks.get("distributed", 0) + round(_luts_around(memory)),
+        cautious_bram18=memory.cautious_bram18,
+        rom_bytes=memory.bytes if memory.is_table and memory.style == "distributed" else 0,
         dram_bytes=2 * memory.frame_bytes if in_dram else 0,  # written, and read back
         dram_skips=int(in_dram),
     )
 
 
-def _luts_around(memory: Memory) -> int:
+def _luts_around(memory: Memory) -> float:
     """The logic that addresses a memory, and packs and unpacks its rows."""
+    bits = memory.bits
     if memory.style == "dram":
-        return 2 * DMA_LUTS
-    if memory.long:
-        packer = _converter(1, memory.pack, memory.bits)
-        unpacker = _converter(memory.pack, 1, memory.bits)
-        return FIFO_LUTS * len(memory.banks) + packer + unpacker
-    if memory.role == "queue":
+        word_bytes = dram_word_bytes(bits)
+        return _dma(READER_LUTS, BEAT_BYTES, word_bytes) + _dma(WRITER_LUTS, word_bytes, BEAT_BYTES)
+    if memory.role in ("skew", "queue", "dma") or memory.rows == 1:
         return 0
-    luts = FIFO_LUTS if memory.is_fifo else MEMORY_LUTS
-    luts += memory.bits * math.ceil((memory.pack - 1) / (MULTIPLEXER_WAYS - 1))  # a row's word
-    unselected = UNSELECTED_ROM_WORDS if memory.is_table else UNSELECTED_RAM_WORDS
-    if memory.style == "distributed" and memory.words > unselected:
-        luts += memory.bits * math.ceil(memory.words / (MULTIPLEXER_WAYS * unselected))
-    return luts
+    slices, luts = math.ceil(bits / WIDEST_SLICE), _multiplexer(memory.pack, bits)
+    luts += _multiplexer(len(memory.banks), bits * memory.pack)
+    if memory.style == "distributed":
+        unselected = LUT_ROM_ROWS if memory.is_table else LUT_RAM_ROWS
+        luts += _multiplexer(math.ceil(memory.rows / unselected), bits)
+    if memory.is_fifo:
+        luts += slices * FIFO_LUTS_PER_ADDRESS_BIT * memory.rows.bit_length()
+    elif memory.role == "sums":
+        luts += slices * QUEUE_LUTS
+    elif memory.style in ("ultra", "shared") and memory.is_table:
+        luts += LOADER_LUTS
+    return memory.copies * luts + (2 * _skid(bits) + PLAIN_LUTS if memory.long else 0)
 
 
 def logic_cost(shape: Shape, folding: Folding, source_lanes: Sequence[int]) -> Cost:
-    luts = PLAIN_LUTS + sum(
+    luts: float = sum(
         _converter(lanes, folding.lanes, source.bits)
         for lanes, source in zip(source_lanes, shape.inputs, strict=True)
     )
     if shape.has_window:
-        luts += WINDOW_LUTS + 2 * folding.lanes * shape.inputs[0].bits
-    if shape.has_mvau:
-        products = products_per_dsp(shape, folding.weight_bits)
-        slots = folding.simd * math.ceil(folding.pe / products) * products
-        luts += MVAU_LUTS + LUTS_PER_PRODUCT * slots
-        word = shape.vector if folding.whole_window else folding.lanes
-        luts += _converter(word, folding.simd, shape.inputs[0].bits)
-        luts += _converter(folding.pe, folding.out_lanes, shape.sum_bits)
-    else:
-        luts += folding.lanes * sum(source.bits for source in shape.inputs)
+        luts += PAD_LUTS + (WHOLE_WINDOW_LUTS if folding.whole_window else WINDOW_LUTS)
+    if shape.layer.has_weights:
+        luts += _convolution(shape, folding)
+    elif shape.inputs:
+        luts += PLAIN_LUTS + folding.lanes * shape.output.bits
     if shape.has_requantiser:
-        luts += REQUANTISER_LUTS + REQUANTISER_LANE_LUTS * folding.out_lanes
-    dram_bytes = 0
-    if shape.has_dma:  # each has an AXI master; the registers are counted with the input
-        luts += DMA_LUTS + (CONTROL_LUTS if shape.layer.is_input else 0)
-        dram_bytes = shape.output.frame_bytes
-    return Cost(dsp=count_dsp(shape, folding), lut=luts, dram_bytes=dram_bytes)
+        lane = REQUANTISER_LUTS_PER_BIT * shape.requantised_bits
+        luts += REQUANTISER_LUTS + lane * folding.out_lanes
+    if shape.forks:
+        luts += _skid(folding.out_lanes * shape.output.bits)
+    word_bytes = folding.out_lanes * shape.output.value_bytes
+    if shape.layer.is_input:  # what all layers share is counted here
+        luts += CONTROL_LUTS + MASTER_LUTS + _dma(READER_LUTS, BEAT_BYTES, word_bytes)
+    elif shape.layer.is_head:
+        luts += _dma(WRITER_LUTS, word_bytes, BEAT_BYTES)
+    dram_bytes = shape.output.frame_bytes if shape.has_dma else 0
+    return Cost(dsp=count_dsp(shape, folding), lut=round(luts), dram_bytes=dram_bytes)
 
 
-def _converter(lanes: int, new_lanes: int, bits: int) -> int:
-    """A width converter's LUTs. Only one that narrows a stream must select among its bits."""
+def _convolution(shape: Shape, folding: Folding) -> float:
+    """The DSPs add up each chain. LUTs join the chains, and add up the steps."""
+    if not shape.has_mvau:
+        narrowing = _converter(folding.lanes, folding.out_lanes, shape.sum_bits)
+        return MVAU_LUTS + folding.lanes * shape.sum_bits + narrowing
+    luts = MVAU_LUTS + folding.pe * TERM_BITS * (folding.simd // chain_length(shape, folding) - 1)
+    if folding.simd < shape.vector:
+        luts += folding.pe * shape.sum_bits
+    word = shape.vector if folding.whole_window else folding.lanes
+    converters = _converter(word, folding.simd, shape.inputs[0].bits)
+    return luts + converters + _converter(folding.pe, folding.out_lanes, shape.sum_bits)
+
+
+def _converter(lanes: int, new_lanes: int, bits: int) -> float:
     if lanes > new_lanes:
-        return CONVERTER_LUTS + SERIALISER_LUTS_PER_BIT * lanes * bits
-    return 0 if lanes == new_lanes else CONVERTER_LUTS
+        return SKID_LUTS + _multiplexer(lanes // new_lanes, new_lanes * bits)
+    return 0 if lanes == new_lanes else _skid(lanes * bits)
+
+
+def _dma(luts: int, in_bytes: int, out_bytes: int) -> float:
+    """A reader or a writer. Its gearbox picks words from a row that both widths divide."""
+    ways, word_bytes = (
+        math.lcm(in_bytes, out_bytes) // out_bytes,
+        in_bytes * out_bytes // BEAT_BYTES,
+    )
+    return luts + _skid(8 * word_bytes) + _multiplexer(ways, 8 * out_bytes)
+
+
+def _skid(bits: int) -> int:
+    return SKID_LUTS + bits
+
+
+def _multiplexer(ways: int, bits: int) -> float:
+    return bits * math.ceil((ways - 1) / (MULTIPLEXER_WAYS - 1))

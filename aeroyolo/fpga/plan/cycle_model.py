@@ -4,12 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from aeroyolo.fpga.constants import BEAT_BYTES
-from aeroyolo.fpga.plan.shapes import Folding, Shape
+from aeroyolo.fpga.constants import BEAT_BYTES, DSP_LATENCY, WEIGHT_LATENCY
+from aeroyolo.fpga.plan.shapes import Folding, Shape, chain_length
 from aeroyolo.ir.ops import IMAGE_CHANNELS
 
 # Pipeline stages, from a layer's last cycle of work to the output of the next layer's FIFO.
-PLAIN_DELAY, REQUANTISER_DELAY, MVAU_DELAY, WINDOW_DELAY = 6, 8, 8, 6
+PLAIN_DELAY, REQUANTISER_DELAY, WINDOW_DELAY = 6, 11, 8
+RING_DELAY = 7  # from a window's last word to the next one's first, if its pixels had no room
 IMAGE_PIXEL_BYTES = IMAGE_CHANNELS
 
 
@@ -42,10 +43,10 @@ def layer_timing(shape: Shape, folding: Folding) -> Timing:
     if shape.has_mvau:
         intake = shape.vector // folding.simd
         pixel = intake * channels // folding.pe
-        adder_tree, serialiser = folding.simd.bit_length(), folding.pe // folding.out_lanes
-        delay += MVAU_DELAY + adder_tree + serialiser
     else:
         pixel = intake = shape.taps * channels // folding.lanes
+    if shape.layer.has_weights:
+        delay += sum_cycles(shape, folding)
     row = shape.output.columns * pixel
     if shape.layer.is_input:
         row = math.ceil(row * repacking(IMAGE_PIXEL_BYTES))
@@ -66,29 +67,49 @@ def layer_timing(shape: Shape, folding: Folding) -> Timing:
     return Timing(pixel, intake, row, delay + WINDOW_DELAY, vectors, row_gap, refill, frame_gap)
 
 
+def sum_cycles(shape: Shape, folding: Folding) -> int:
+    """From a convolution's last step for a group of outputs until their sums have left."""
+    cycles = 1 + WEIGHT_LATENCY + DSP_LATENCY
+    if not shape.has_mvau:
+        return cycles + 1 + math.ceil(folding.lanes / folding.out_lanes)
+    chain = chain_length(shape, folding)
+    adder_tree = (folding.simd // chain - 1).bit_length()
+    return cycles + chain + adder_tree + math.ceil(folding.pe / folding.out_lanes)
+
+
 def repacking(word_bytes: int) -> float:
-    """Cycles for each word, in FINN's converter between such words and the bus's beats."""
+    """Cycles for each word, in the gearbox between such words and the bus's beats."""
     common = math.gcd(word_bytes, BEAT_BYTES)
     return (word_bytes + BEAT_BYTES - common) / BEAT_BYTES
 
 
 def spare_pixels(shape: Shape, folding: Folding) -> int:
-    """What FINN's sliding window can hold beyond one window's reach."""
+    """What the sliding window can hold beyond one window's reach: enough for the next row's first.
+
+    One that is through its taps in a few cycles also needs room for those that follow.
+    """
     if folding.whole_window:
         return 0
-    return max(0, (shape.layer.stride - 1) * shape.padded_columns - shape.taps)
+    window = shape.taps * shape.inputs[0].channels // folding.lanes
+    return _row_jump(shape) + shape.layer.stride * (RING_DELAY // window)
+
+
+def _row_jump(shape: Shape) -> int:
+    """The input pixels from a row's last window to the next row's first."""
+    return shape.layer.stride * (shape.padded_columns - shape.output.columns + 1)
 
 
 def _window_timing(shape: Shape, folding: Folding) -> _WindowTiming:
     stride, source = shape.layer.stride, shape.inputs[0]
-    pixel_words = source.channels // folding.lanes
-    # The input pixels from a row's last window to the next row's first.
-    jump = stride * shape.padded_columns - (shape.output.columns - 1) * stride
-    refill = shape.window_reach * pixel_words
-    if folding.whole_window:  # it takes a pixel a cycle, unless the image's reader is slower
-        slower = repacking(IMAGE_PIXEL_BYTES) if source.channels == IMAGE_CHANNELS else 1
-        return _WindowTiming(stride, math.ceil(slower * jump), math.ceil(slower * refill))
-    # It reads on while it gives out the windows on either side of the jump, unless depthwise.
-    hidden = 2 * shape.taps - shape.layer.kernel - 1 if shape.has_mvau else 0
-    row_gap = max(0, jump - spare_pixels(shape, folding) - hidden) * pixel_words
-    return _WindowTiming(shape.taps * pixel_words, row_gap, refill)
+    # The image's reader gives less than a pixel a cycle.
+    slower = repacking(IMAGE_PIXEL_BYTES) if source.channels == IMAGE_CHANNELS else 1
+    if folding.whole_window:
+        row_gap, refill = (math.ceil(slower * x) for x in (_row_jump(shape), shape.window_reach))
+        return _WindowTiming(stride, row_gap, refill)
+    pixel_words, columns = source.channels // folding.lanes, shape.output.columns
+    window, padded_rows = shape.taps * pixel_words, source.rows + 2 * shape.layer.padding
+    last_start = stride * ((shape.output.rows - 1) * shape.padded_columns + columns - 1)
+    missing = padded_rows * shape.padded_columns - last_start - spare_pixels(shape, folding)
+    pixel = max(pixel_words, slower)
+    row_gap = max(0, math.ceil(stride * shape.padded_columns * pixel) - columns * window)
+    return _WindowTiming(window, row_gap, math.ceil(max(0, missing) * pixel) + RING_DELAY)

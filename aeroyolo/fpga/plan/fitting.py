@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from aeroyolo.fpga.boards import built_in_boards
-from aeroyolo.fpga.plan.limits import DEFAULT_DSP_SHARE, DoesNotFit, Limits
+from aeroyolo.fpga.plan.limits import DoesNotFit, Limits
+from aeroyolo.fpga.plan.margins import Utilisation
 from aeroyolo.fpga.plan.plan import Plan
 from aeroyolo.fpga.plan.planner import Losses, Planner
 from aeroyolo.fpga.plan.shapes import Shape, with_bits
@@ -17,9 +18,11 @@ Shapes = Mapping[str, Shape]
 MARGINS = (0.005, 0.02, 0.05)  # of memory, as the trained model's widths will differ a little
 TIE_BREAK = 1e-7  # of the likely loss, so that no layer loses bits for nothing
 OTHER_BOARDS_TRIED = 4
+CROWDED = Utilisation(lut=85, bram=100)
 RESOURCES = {
     "memory_bytes": "bytes of memory",
-    "bram18": "BRAM18s",
+    "cautious_bram18": "BRAM18s",
+    "rom_bytes": "bytes of ROM in LUTs",
     "uram": "URAMs",
     "dsp": "DSPs",
     "lut": "LUTs",
@@ -118,10 +121,14 @@ def _ways_out(
         dsp = min(limits.board.dsp, math.ceil(excess["dsp"][0] * 1.02))
         if fits(shapes, replace(limits, dsp=dsp)):
             yield f"--dsp {dsp}"
+    if excess.keys() & {"lut", "cautious_bram18"}:
+        fuller = Utilisation(*map(max, limits.utilisation, CROWDED))
+        if fits(shapes, replace(limits, utilisation=fuller)):
+            yield f"--utilisation {fuller}, at which the clock is harder to meet"
     by_size = sorted(built_in_boards().values(), key=lambda board: board.lut)
     larger = [board for board in by_size if board.lut > limits.board.lut]
     for board in larger[:OTHER_BOARDS_TRIED]:
-        dsp = min(board.dsp, max(limits.dsp, int(board.dsp * DEFAULT_DSP_SHARE)))
+        dsp = min(board.dsp, max(limits.dsp, limits.utilisation.of("dsp", board.dsp)))
         if fits(shapes, replace(limits, board=board, dsp=dsp)):
             yield f"--board {board.name} --dsp {dsp}"
             break
@@ -131,7 +138,9 @@ def _roomier(shapes: Shapes, limits: Limits) -> list[str]:
     """Where no one change is enough: all that it takes, on this board or else on the largest."""
     largest = max(built_in_boards().values(), key=lambda board: board.lut)
     for board, fps in ((limits.board, limits.fps), (largest, limits.fps), (largest, None)):
-        roomy = Limits(board, 10**9, board.dsp, limits.clock_mhz, fps)
+        roomy = replace(
+            limits, board=board, budget_bytes=10**9, dsp=board.dsp, fps=fps, on_chip=False
+        )
         if plan := Planner(shapes, roomy).best():
             budget, speed = _rounded_up(plan.cost.memory_bytes), fps or _rounded_down(plan.fps)
             way = f"--budget {budget / 1e6:g}MB --dsp {board.dsp} --fps {speed:g}"

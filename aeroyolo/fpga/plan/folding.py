@@ -1,7 +1,7 @@
 """The foldings with which each layer keeps up with a number of cycles per frame.
 
-A layer's lanes are a multiple of those of the streams that it reads. FINN's width converters then
-never hold a stream up, which they do between widths that do not divide.
+A layer's lanes are a multiple of those of the streams that it reads. A width converter takes only
+widths that divide, and then never holds a stream up.
 """
 
 import math
@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
-from aeroyolo.export.requant import WIDE_PORT
 from aeroyolo.fpga.plan.cycle_model import layer_timing, repacking
 from aeroyolo.fpga.plan.shapes import Folding, Shape
 
@@ -17,6 +16,7 @@ from aeroyolo.fpga.plan.shapes import Folding, Shape
 # weights may fill its blocks better.
 MOST_EXTRA_PRODUCTS = 2
 LANE_CHOICES = 2
+PRODUCTS_PER_DSP = 2
 WHOLE_WINDOW_CHANNELS = 4
 
 
@@ -32,18 +32,13 @@ def foldings_for(shapes: Mapping[str, Shape], cycles: int) -> dict[str, list[Fol
 
 
 def count_dsp(shape: Shape, folding: Folding) -> int:
-    """As the RTL instantiates them. FINN's own estimate for an MVAU can be half of this."""
+    """As the RTL instantiates them."""
     dsp = folding.out_lanes if shape.has_requantiser else 0
     if shape.layer.depthwise:
         dsp += folding.lanes
     if shape.has_mvau:
-        dsp += folding.simd * math.ceil(folding.pe / products_per_dsp(shape, folding.weight_bits))
+        dsp += folding.simd * math.ceil(folding.pe / PRODUCTS_PER_DSP)
     return dsp
-
-
-def products_per_dsp(shape: Shape, weight_bits: int) -> int:
-    """Narrow weights of several output channels share the wide port, a product's width apart."""
-    return 1 + (WIDE_PORT - weight_bits) // (weight_bits + shape.inputs[0].bits - 1)
 
 
 def _foldings(shape: Shape, step: int, cycles: int) -> list[Folding]:
@@ -108,7 +103,8 @@ def _feeds(shape: Shape, folding: Folding, lanes: Sequence[int]) -> Iterator[Fol
     for count in sorted(lanes):
         if _nested(count, folding.simd):
             yield replace(folding, lanes=count)
-    if shape.inputs[0].channels <= WHOLE_WINDOW_CHANNELS:  # or the stem would hold everything up
+    # Or the stem would hold everything up.
+    if shape.inputs[0].channels <= WHOLE_WINDOW_CHANNELS and shape.taps > 1:
         yield replace(folding, lanes=shape.inputs[0].channels, whole_window=True)
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from typing_extensions import TypedDict
@@ -10,12 +10,14 @@ from typing_extensions import TypedDict
 from aeroyolo import defaults
 from aeroyolo.errors import UserError
 from aeroyolo.fpga.boards import Board, BoardLike, find_board
+from aeroyolo.fpga.constants import BEAT_BYTES
 from aeroyolo.fpga.plan.cost import Cost
+from aeroyolo.fpga.plan.margins import Utilisation, UtilisationLike, read_utilisation
 
-# A fuller chip is hard to route at the planned clock. The other LUTs are also the shell's.
-DEFAULT_DSP_SHARE, LUT_SHARE = 0.5, 0.8
 DRAM_SHARE = 0.5  # of its peak, as reads and writes alternate
-MOST_DRAM_SKIPS = 8  # each is an AXI master, and a bank takes 15
+BUS_SHARE = 0.75  # of a beat a cycle, for the master's reads and writes together
+MOST_DRAM_SKIPS = 8  # each lengthens the master's multiplexers
+MOST_ROM_BYTES = 300_000  # in LUTs, where they crowd the routing
 CLOCKS_MHZ = (10, 500)
 BUDGET_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20}
 
@@ -32,6 +34,7 @@ class LimitOptions(TypedDict, total=False):
     clock: float
     fps: float | None
     on_chip: bool
+    utilisation: UtilisationLike | None
 
 
 class BoardOptions(LimitOptions):
@@ -46,6 +49,7 @@ class Limits:
     clock_mhz: float = defaults.CLOCK_MHZ
     fps: float | None = None  # the fastest that fits, by default
     on_chip: bool = False
+    utilisation: Utilisation = field(default_factory=Utilisation, repr=False)
 
     @property
     def wanted_cycles(self) -> int | None:
@@ -64,18 +68,23 @@ class Limits:
             "dsp": self.dsp,
             "fps": self.fps,
             "on_chip": self.on_chip,
+            "utilisation": str(self.utilisation),
         }
 
     def at(self, cycles: int) -> Cost:
         """The most of each resource, for a design that takes `cycles` a frame."""
         seconds = cycles / (self.clock_mhz * 1e6)
+        board, shares = self.board, self.utilisation
+        by_memory = board.dram_bytes_per_second * DRAM_SHARE * seconds
         return Cost(
             memory_bytes=self.budget_bytes,
-            bram18=self.board.bram18,
-            uram=self.board.uram,
+            bram18=math.inf,  # the cautious count is never less
+            uram=shares.of("uram", board.uram),
             dsp=self.dsp,
-            lut=int(self.board.lut * LUT_SHARE),
-            dram_bytes=self.board.dram_bytes_per_second * DRAM_SHARE * seconds,
+            lut=max(1, shares.of("lut", board.lut) - board.shell.luts),
+            cautious_bram18=shares.of("bram", board.bram18),
+            rom_bytes=MOST_ROM_BYTES,
+            dram_bytes=min(by_memory, BEAT_BYTES * BUS_SHARE * cycles),
             dram_skips=0 if self.on_chip else MOST_DRAM_SKIPS,
             loss=math.inf,
         )
@@ -88,6 +97,7 @@ def read_limits(
     clock: float = defaults.CLOCK_MHZ,
     fps: float | None = None,
     on_chip: bool = False,
+    utilisation: UtilisationLike | None = None,
 ) -> Limits:
     """From the options as users give them."""
     chosen = find_board(board)
@@ -97,8 +107,9 @@ def read_limits(
         raise UserError("The clock is from {} to {} MHz, not {}.".format(*CLOCKS_MHZ, clock))
     if fps is not None and not 0.01 <= fps <= 1e6:
         raise UserError(f"fps is from 0.01 to 1,000,000, not {fps}.")
-    dsp = int(chosen.dsp * DEFAULT_DSP_SHARE) if dsp is None else dsp
-    return Limits(chosen, parse_budget(budget), dsp, clock, fps, on_chip)
+    shares = read_utilisation(utilisation)
+    dsp = shares.of("dsp", chosen.dsp) if dsp is None else dsp
+    return Limits(chosen, parse_budget(budget), dsp, clock, fps, on_chip, shares)
 
 
 def parse_budget(budget: str | int) -> int:

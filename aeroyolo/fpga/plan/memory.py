@@ -15,25 +15,26 @@ from aeroyolo.fpga.constants import (
     BRAM_BITS,
     BRAM_ROWS,
     BURST_BYTES,
-    DEEPEST_REPLAY_IN_LUTS,
-    DEEPEST_SHIFT_FIFO,
     DMA_BEATS,
-    FIFO_REGISTER_WORDS,
-    FIFO_URAM_QUEUE_WORDS,
     HALF_URAM_ROWS,
     URAM_BITS,
     URAM_ROWS,
+    WIDEST_SLICE,
 )
 
 Role = Literal[
     "weights",
     "constants",  # of the requantiser
-    "window",  # the sliding window's line buffer
+    "table",  # of an activation, once for each lane
+    "window",  # the sliding window's ring of pixels
+    "lines",  # the rows above a pixel, for a window that gives all its taps at once
     "replay",  # the MVAU's input vector, read again for each group of output channels
     "row",  # that an upsampler repeats
     "input",  # the FIFO on one of the layer's inputs
     "vectors",  # the FIFO between the sliding window and the MVAU
-    "queue",  # the short one behind an MVAU or a requantiser
+    "sums",  # the short queue behind an MVAU
+    "queue",  # the short one behind a requantiser
+    "skew",  # shift registers, which bring each DSP of a chain its operands in its turn
     "dma",  # between the layer and the bus
 ]
 # The first three are FINN's names.
@@ -60,7 +61,9 @@ BLOCK_SHAPES: dict[Style, tuple[tuple[int, int], ...]] = {
 SLICE_LUTS, SLICE_SHAPES = 8, ((32, 14), (64, 7))
 LUT_ROM_WORDS = 64  # of one bit each
 
-DEEPEST_IN_LUTS = 1024
+DEEPEST_ROM, LARGEST_ROM_LUTS = 256, 2048  # in LUTs; so deep, it is still one level of logic
+SHALLOW_WORDS = 64  # a RAM of so few is always in LUTs
+LARGEST_RAM_LUTS = 208  # of a deeper one, all of which its read address drives
 LEAST_FILL = 0.125  # of its blocks, below which a placement is not worth the solver's time
 MOST_PACKED = 9  # 8-bit weights in a URAM's row
 SHORT_CASCADE_ROWS = 4 * URAM_ROWS  # deeper chains of URAMs are slow, so they are avoided
@@ -87,7 +90,7 @@ class Memory:
     @property
     def is_table(self) -> bool:
         """Its contents are fixed, and are read over and over."""
-        return self.role in ("weights", "constants")
+        return self.role in ("weights", "constants", "table")
 
     @property
     def is_long_skip(self) -> bool:
@@ -106,20 +109,32 @@ class Memory:
         return 1
 
     @property
+    def rows(self) -> int:
+        """A FIFO gets all that its blocks hold, and has one more word at its output."""
+        if not self.is_fifo or self.style == "dram":
+            return self.words // self.pack
+        needed = self.words - 1
+        if self.long:  # each frame's last row may be part empty
+            frames = self.words * dram_word_bytes(self.bits) / self.frame_bytes
+            needed = math.ceil(self.words / self.pack + frames) + SPARE_LONG_ROWS
+        step = SHALLOW_WORDS if self.style == "distributed" else BLOCK_SHAPES[self.style][0][0]
+        rows = math.ceil(needed / step) * step
+        return min(rows, power_of_two_from(needed)) if self.style == "distributed" else rows
+
+    @property
     def banks(self) -> list[int]:
-        """The rows of each array that the RTL declares."""
-        if self.long:
-            return _long_fifo_banks(self)
-        if self.is_fifo:
-            return _fifo_banks(self)
-        return [self.words // self.pack]
+        """The rows of each array that the RTL declares: two, where one might be rounded up."""
+        rows, bits = self.rows, self.bits * self.pack
+        if self.style != "block" or not (self.is_fifo or self.role == "window"):
+            return [rows]
+        first = power_of_two_from(rows) // 2
+        apart = _rounded_tiles(first, bits) + _rounded_tiles(rows - first, bits)
+        return [first, rows - first] if apart < _rounded_tiles(rows, bits) else [rows]
 
     @property
     def depth(self) -> int:
-        """The words of a FIFO as built: all that its blocks hold."""
-        if self.style == "dram" or self.words <= DEEPEST_SHIFT_FIFO:
-            return self.words
-        return sum(self.banks) * self.pack + _words_beside_memory(self.style)
+        """The words of a FIFO as built."""
+        return self.words if self.style == "dram" else self.rows * self.pack + 1
 
     @property
     def blocks(self) -> dict[Style, float]:
@@ -131,11 +146,19 @@ class Memory:
         if self.style == "dram":  # only its writer's and its reader's buffers are on chip
             return replace(dma_buffer(self.layer), copies=2).blocks
         row_bits, shapes = self.bits * self.pack, BLOCK_SHAPES[self.style]
-        count = self.copies * sum(_tiles(rows, row_bits, shapes) for rows in self.banks)
-        queues = 0  # each of FINN's FIFOs in URAM has one, of a LUT a bit
-        if self.is_fifo and self.style == "ultra":
-            queues = len(self.banks) if self.long else 1
-        return {self.style: count, "distributed": queues * row_bits}
+        return {self.style: self.copies * sum(_tiles(x, row_bits, shapes) for x in self.banks)}
+
+    @property
+    def cautious_bram18(self) -> int:
+        """By FINN's formulas, which are fitted to Vivado, and never fewer than `blocks` has."""
+        if self.style != "block":
+            return 0
+        bits = self.bits * self.pack
+        if not self.is_table:
+            return self.copies * sum(_rounded_tiles(rows, bits) for rows in self.banks)
+        shapes = BLOCK_SHAPES["block"][self.rows > BRAM_ROWS :]
+        narrowest = min((shape for shape in shapes if shape[1] >= bits), key=min, default=shapes[0])
+        return _tiles(self.rows, bits, [narrowest])
 
     @property
     def bytes(self) -> int:
@@ -143,25 +166,25 @@ class Memory:
 
 
 def dma_buffer(layer: str) -> Memory:
-    return Memory(layer, "dma", BEAT_BITS, DMA_BEATS + FIFO_REGISTER_WORDS)
+    return Memory(layer, "dma", BEAT_BITS, DMA_BEATS + 1)
 
 
 def placements(memory: Memory) -> list[Memory]:
     """The same memory in each style that may suit it, for the solver to choose from."""
-    if memory.role == "replay":  # the RTL decides by its depth
-        in_luts = memory.words <= DEEPEST_REPLAY_IN_LUTS
-        return [replace(memory, style="distributed" if in_luts else "block")]
-    if memory.role in ("queue", "dma") or memory.words <= DEEPEST_SHIFT_FIFO:
+    if memory.role in ("table", "sums", "queue", "skew", "dma"):
         return [memory]
-
-    placed = [replace(memory, style="distributed")] if memory.words <= DEEPEST_IN_LUTS else []
-    # A bitstream cannot fill a URAM, and the host loads only weights.
-    styles: tuple[Style, ...] = ("block",) if memory.role == "constants" else ("block", "ultra")
+    placed = [memory] if _suits_luts(memory) else []
+    if placed and memory.rows <= SHALLOW_WORDS and not memory.is_table:
+        return placed
+    # A bitstream cannot fill a URAM, and the host loads only weights. The other two are read with
+    # no register behind them, for which a URAM is too slow.
+    in_bram_only = memory.role in ("constants", "replay", "lines")
+    styles: tuple[Style, ...] = ("block",) if in_bram_only else ("block", "ultra")
     for style in styles:
         in_blocks = replace(memory, style=style)
         if not placed or _fill(in_blocks) >= LEAST_FILL:
             placed.append(in_blocks)
-    if memory.role == "weights" and _packs_for_half_a_uram(memory):
+    if memory.role == "weights" and memory.words > SHALLOW_WORDS and _packs_for_half_a_uram(memory):
         placed.append(replace(memory, style="shared"))
     if memory.is_long_skip:
         placed.append(replace(memory, style="dram"))
@@ -170,11 +193,11 @@ def placements(memory: Memory) -> list[Memory]:
     return placed
 
 
-def long_fifo_blocks(fifo: Memory) -> int:
-    """How many blocks deep a long FIFO is. Each frame's last row may be part empty."""
-    frames = fifo.words * dram_word_bytes(fifo.bits) / fifo.frame_bytes
-    rows = fifo.words / fifo.pack + frames + SPARE_LONG_ROWS
-    return math.ceil(rows / _block_rows(fifo.style))
+def _suits_luts(memory: Memory) -> bool:
+    if memory.is_table:
+        return memory.rows <= DEEPEST_ROM and _luts(memory) <= LARGEST_ROM_LUTS
+    share = min(1, WIDEST_SLICE / memory.bits) if memory.is_fifo else 1
+    return memory.rows <= SHALLOW_WORDS or _luts(memory) * share <= LARGEST_RAM_LUTS
 
 
 def dram_cells(fifo: Memory) -> int:
@@ -217,50 +240,28 @@ def _pack_for_urams(weights: Memory) -> int:
     return min(_even_packs(weights), key=cost)
 
 
-def _fifo_banks(fifo: Memory) -> list[int]:
-    """FINN's FIFO is a power of two deep, or the sum of two where that saves whole blocks.
-
-    For 2,500 words in BRAM it declares 2,048 and 512 rows; for 3,100 it declares 4,096.
-    """
-    needed = fifo.words - _words_beside_memory(fifo.style)
-    if fifo.style == "distributed":
-        return [power_of_two_from(needed)]
-    least = _block_rows(fifo.style)
-    single = max(least, power_of_two_from(needed))
-    first = single // 2
-    second = max(least, power_of_two_from(max(1, needed - first)))
-    return [first, second] if second < first else [single]
-
-
-def _long_fifo_banks(fifo: Memory) -> list[int]:
-    """A chain of FINN's FIFOs, each a power of two of blocks deep: 5 blocks are 1 and 4."""
-    blocks = long_fifo_blocks(fifo)
-    powers = [1 << bit for bit in range(blocks.bit_length())]
-    return [power * _block_rows(fifo.style) for power in powers if blocks & power]
-
-
-def _words_beside_memory(style: Style) -> int:
-    return FIFO_REGISTER_WORDS + (FIFO_URAM_QUEUE_WORDS if style == "ultra" else 0)
-
-
 def _luts(memory: Memory) -> int:
-    """Of one copy in the style "distributed": a shift register, a ROM or a RAM."""
-    if memory.role == "queue" or (memory.is_fifo and memory.words <= DEEPEST_SHIFT_FIFO):
+    """Of one copy in the style "distributed": shift registers, a ROM or a RAM."""
+    if memory.role == "skew":
         return memory.bits
     if memory.is_table:
         # A column of n words has 2^n patterns. Equal columns share a LUT, and the two constant
         # ones need none.
         patterns = 2 ** min(memory.words, LUT_ROM_WORDS) - 2
         return min(memory.bits, patterns) * math.ceil(memory.words / LUT_ROM_WORDS)
-    return SLICE_LUTS * _tiles(memory.banks[0], memory.bits, SLICE_SHAPES)
+    if memory.rows == 1:  # a register
+        return 0
+    return SLICE_LUTS * _tiles(memory.rows, memory.bits, SLICE_SHAPES)
 
 
 def _fill(memory: Memory) -> float:
     return memory.bits * memory.words * memory.copies / (8 * memory.bytes)
 
 
-def _block_rows(style: Style) -> int:
-    return BLOCK_SHAPES[style][0][0]
+def _rounded_tiles(rows: int, bits: int) -> int:
+    """BRAM18s in the first shape that is deep enough for the whole array."""
+    shapes = BLOCK_SHAPES["block"]
+    return _tiles(rows, bits, [next((x for x in shapes if x[0] >= rows), shapes[-1])])
 
 
 def _tiles(rows: int, bits: int, shapes: Sequence[tuple[int, int]]) -> int:

@@ -14,7 +14,7 @@ import numpy as np
 
 from aeroyolo.fpga.plan.buffers import layer_memories
 from aeroyolo.fpga.plan.cost import Cost, logic_cost, memory_cost
-from aeroyolo.fpga.plan.folding import foldings_for
+from aeroyolo.fpga.plan.folding import PRODUCTS_PER_DSP, foldings_for
 from aeroyolo.fpga.plan.limits import Limits
 from aeroyolo.fpga.plan.memory import Memory, placements
 from aeroyolo.fpga.plan.plan import Plan
@@ -42,11 +42,10 @@ class Planner:
 
     @property
     def least_cycles(self) -> int:
-        """A bound: every DSP makes three products in every cycle."""
+        """A bound: every DSP makes its products in every cycle."""
         products = sum(shape.products for shape in self.shapes.values())
-        return max(
-            products // (3 * self.limits.dsp), *(x.output.pixels for x in self.shapes.values())
-        )
+        by_dsps = products // (PRODUCTS_PER_DSP * self.limits.dsp)
+        return max(by_dsps, *(x.output.pixels for x in self.shapes.values()))
 
     @property
     def easiest_cycles(self) -> list[int]:
@@ -116,7 +115,8 @@ class Planner:
     def _solve(self, groups: Sequence[Group], choices: Choices, limits: Cost) -> Plan:
         """The best within the limits, or else the nearest to them."""
         # Cheapest means the least sum of the shares of each limit that the plan takes.
-        shares = Cost(*(1 / limit if limit else 0 for limit in limits))._replace(dram_skips=0)
+        shares = Cost(*(1 / limit if limit else 0 for limit in limits))
+        shares = shares._replace(dram_skips=0, rom_bytes=0)
         # Bits are chosen by themselves: the network is planned again once it has them.
         aims = [Cost(loss=1)] if self.losses else [Cost(dram_skips=1), shares]
         chosen = choices.best(limits, aims)

@@ -71,6 +71,8 @@ def latency_cycles(shapes: Mapping[str, Shape], foldings: Mapping[str, Folding])
             ready = np.maximum(ready, ends[source][needed])
         # A layer works on a pixel's first words while its last are on their way.
         ready += own.pixel - own.intake if len(shape.inputs) == 1 else own.intake / 2
+        if shape.has_window and not foldings[name].whole_window:  # a window starts once whole
+            ready += shape.vector // foldings[name].lanes
         # end[i] = max(ready[i], end[i - 1] + step), without a loop.
         work = np.arange(shape.output.pixels) * (own.row / shape.output.columns)
         ends[name] = np.maximum.accumulate(ready - work) + work + own.delay
@@ -98,7 +100,7 @@ def _taken(shape: Shape, folding: Folding, own: Timing) -> tuple[np.ndarray, int
         return (row // 2 + 1) * shape.inputs[0].columns + row % 2 * (column // 2) - 1, own.pixel
     if not shape.has_window:
         return pixels, own.intake
-    ahead = np.minimum(spare_pixels(shape, folding), column * (shape.taps - shape.layer.stride))
+    ahead = np.clip(column * (shape.taps - shape.layer.stride), 0, spare_pixels(shape, folding))
     taken = _real_pixels(shape, _window_ends(shape) + ahead)
     return np.concatenate([[0], taken[:-1]]), 0 if own.vectors else own.pixel + own.row_gap
 

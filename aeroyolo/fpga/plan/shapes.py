@@ -1,9 +1,11 @@
 """What the planner knows of a layer, and what it chooses for it."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from aeroyolo.export.activation_table import TABLE_BITS
 from aeroyolo.export.limits import within_dsp_limits
 from aeroyolo.export.requant import HEAD_BITS, WIDE_PORT, constant_bits, requantisers
 from aeroyolo.ir.card import Size
@@ -11,6 +13,9 @@ from aeroyolo.ir.graph import WEIGHT_BITS, Graph, Layer
 from aeroyolo.ir.integer_graph import ACTIVATION_MAX, IntegerGraph
 
 LONGEST_SHIFT_BITS = 5
+# DSPs that add along their cascade, by their inputs' bits. More 8-bit products would overflow, and
+# longer chains take more to skew their operands than they save.
+LONGEST_CHAINS = {7: 9, 8: 8}
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ class Shape:
     weight_bits: int
     sum_bits: int  # 0 without a requantiser
     constant_bits: int  # of one channel's requantiser
+    forks: bool = False  # whether several layers read it
 
     @property
     def has_mvau(self) -> bool:
@@ -50,7 +56,16 @@ class Shape:
 
     @property
     def has_window(self) -> bool:
-        return self.layer.kernel > 1
+        layer = self.layer
+        return layer.kernel > 1 or layer.stride > 1 or layer.padding > 0 or layer.depthwise
+
+    @property
+    def has_table(self) -> bool:
+        return not self.layer.activation_rule.is_clamp
+
+    @property
+    def requantised_bits(self) -> int:
+        return TABLE_BITS if self.has_table else self.output.bits
 
     @property
     def has_requantiser(self) -> bool:
@@ -105,9 +120,15 @@ class Folding:
     weight_bits: int = 0
 
 
+def chain_length(shape: Shape, folding: Folding) -> int:
+    longest = LONGEST_CHAINS[shape.inputs[0].bits]
+    return next(length for length in range(longest, 0, -1) if folding.simd % length == 0)
+
+
 def network_shapes(graph: Graph, size: Size) -> dict[str, Shape]:
     """With INT8 weights, and sums and constants as wide as any weights could make them."""
     shapes: dict[str, Shape] = {}
+    readers = Counter(name for layer in graph for name in layer.inputs)
     for layer in graph:
         inputs = tuple(shapes[name].output for name in layer.inputs)
         weight_bits, sum_bits = 0, 0
@@ -124,6 +145,7 @@ def network_shapes(graph: Graph, size: Size) -> dict[str, Shape]:
             weight_bits,
             sum_bits,
             sum_bits and constant_bits(sum_bits, LONGEST_SHIFT_BITS),
+            readers[layer.name] > 1,
         )
     return shapes
 

@@ -17,12 +17,16 @@ SLOWDOWNS = (1.5, 2, 4)
 KINDS: dict[Role, str] = {  # as `memory_by_kind` groups them
     "weights": "weights",
     "constants": "requant_constants",
+    "table": "requant_constants",
     "window": "line_buffers",
+    "lines": "line_buffers",
     "replay": "line_buffers",
     "row": "line_buffers",
     "input": "fifos",
     "vectors": "fifos",
+    "sums": "queues",
     "queue": "queues",
+    "skew": "queues",
     "dma": "queues",
 }
 
@@ -86,7 +90,12 @@ class PlanSummary(Resources):
     clock_mhz: float
     budget_bytes: int
     dsp_limit: int
+    lut_limit: int  # for the kernel, which leaves some to its shell
+    uram_limit: int
+    bram18_limit: int
+    cautious_bram18: int  # which is held to that limit
     lut_ram_bytes: int
+    lut_rom_bytes: int  # the part of those that is ROM
     memory_by_kind: dict[str, int]
     cycles_per_frame: int
     latency_cycles: int
@@ -100,7 +109,7 @@ class PlanSummary(Resources):
 
 def summarise(plan: Plan, card: ModelCard) -> PlanSummary:
     limits, cost = plan.limits, plan.cost
-    board = limits.board
+    board, most = limits.board, limits.at(plan.cycles)
     luts = sum(memory.blocks.get("distributed", 0) for memory in plan.memories)
     return {
         "basis": "estimated",
@@ -115,7 +124,12 @@ def summarise(plan: Plan, card: ModelCard) -> PlanSummary:
         "budget_bytes": limits.budget_bytes,
         "dsp_limit": limits.dsp,
         **chip_resources(cost),
+        "lut_limit": int(most.lut),
+        "uram_limit": int(most.uram),
+        "bram18_limit": int(most.cautious_bram18),
+        "cautious_bram18": int(cost.cautious_bram18),
         "lut_ram_bytes": int(luts) * BLOCK_BYTES["distributed"],
+        "lut_rom_bytes": int(cost.rom_bytes),
         "memory_by_kind": _by_kind(plan.memories),
         "cycles_per_frame": plan.cycles,
         "latency_cycles": latency_cycles(plan.shapes, plan.foldings),

@@ -1,9 +1,13 @@
 """The top level's signals, for the RTL and for its test bench."""
 
-from collections.abc import Iterable
-
 from aeroyolo.fpga.constants import BEAT_BITS
-from aeroyolo.fpga.kernel import ADDRESS_BITS, CONTROL_ADDRESS_BITS, CONTROL_PORT, Port
+from aeroyolo.fpga.kernel import (
+    ADDRESS_BITS,
+    CONTROL_ADDRESS_BITS,
+    CONTROL_PORT,
+    MEMORY_PORT,
+    VIDEO_PORT,
+)
 
 Signals = dict[str, tuple[bool, int]]  # by name: whether the kernel reads it, and its bits
 
@@ -35,11 +39,13 @@ MASTER = _channels(
     {"addr": ADDRESS_BITS, "len": 8, "size": 3, "burst": 2, "cache": 4, "prot": 3},
     {"data": BEAT_BITS, "last": 1},
 )
+VIDEO = {"tdata": 24, "tuser": 1, "tlast": 1, "tvalid": 1, "tready": 1}
 
 
-def kernel_signals(ports: Iterable[Port]) -> Signals:
-    signals = {"ap_clk": (True, 1), "ap_rst_n": (True, 1)}
+def kernel_signals(video: bool) -> Signals:
+    signals = {"ap_clk": (True, 1), "ap_rst_n": (True, 1), "interrupt": (False, 1)}
     signals |= {f"{CONTROL_PORT}_{x}": (x not in _FROM_SLAVE, bits) for x, bits in CONTROL.items()}
-    for port in ports:
-        signals |= {f"{port.name}_{x}": (x in _FROM_SLAVE, bits) for x, bits in MASTER.items()}
+    signals |= {f"{MEMORY_PORT}_{x}": (x in _FROM_SLAVE, bits) for x, bits in MASTER.items()}
+    if video:
+        signals |= {f"{VIDEO_PORT}_{x}": (x != "tready", bits) for x, bits in VIDEO.items()}
     return signals

@@ -7,14 +7,12 @@ import numpy as np
 
 from aeroyolo.export.reference import weight_matrix
 from aeroyolo.fpga import stage as kinds
-from aeroyolo.fpga.constants import HALF_URAM_ROWS, URAM_BITS
+from aeroyolo.fpga.constants import CONSTANT_LATENCY, HALF_URAM_ROWS, URAM_BITS, WEIGHT_LATENCY
 from aeroyolo.fpga.convert import Dataflow
 from aeroyolo.fpga.plan.memory import Memory, Role
 from aeroyolo.fpga.plan.plan import Plan
 from aeroyolo.fpga.probes import STREAMER, Part
 from aeroyolo.fpga.stage import Stage
-
-TABLE_PORTS = {kinds.MVAU: "in1_V", kinds.VVAU: "in1_V", kinds.REQUANT: "s_params_V"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ def table_stream(stage: Stage) -> str:
 def list_streamers(dataflow: Dataflow, plan: Plan) -> list[Streamer]:
     own, sharing = list[Streamer](), list[Streamer]()
     for stage in dataflow.stages:
-        if stage.kind in TABLE_PORTS:
+        if stage.kind in kinds.ASKS_FOR_CONSTANTS:
             role: Role = "constants" if stage.kind == kinds.REQUANT else "weights"
             memory = plan.memory(stage.layer.name, role)
             streamer = _streamer(table_stream(stage), memory, _rows(dataflow, stage, memory))
@@ -53,8 +51,9 @@ def list_streamers(dataflow: Dataflow, plan: Plan) -> list[Streamer]:
 
 def _streamer(name: str, memory: Memory, rows: np.ndarray) -> Streamer:
     file = "" if memory.style == "ultra" else f"{name}.mem"
+    latency = WEIGHT_LATENCY if memory.role == "weights" else CONSTANT_LATENCY
     shape = {"WIDTH": memory.bits, "ROWS": len(rows), "PACK": memory.pack}
-    parameters = {**shape, "STYLE": memory.style, "FILE": file}
+    parameters = {**shape, "LATENCY": latency, "STYLE": memory.style, "FILE": file}
     part = Part(
         name=name, kind=STREAMER, layer=memory.layer, module="ay_weights", parameters=parameters
     )
@@ -93,7 +92,7 @@ def _rows(dataflow: Dataflow, stage: Stage, memory: Memory) -> np.ndarray:
         values = matrix.reshape(len(matrix), -1, stage["PE"]).swapaxes(0, 1)
     else:  # for each group of outputs, each group of inputs
         tiles = matrix.reshape(-1, stage["SIMD"], stage["MH"] // stage["PE"], stage["PE"])
-        values = tiles.transpose(2, 0, 3, 1)
+        values = tiles.transpose(2, 0, 1, 3)
     lanes = values.reshape(memory.words // memory.pack, -1, 1).view(np.uint8)
     bits = dataflow.ints.convs[stage.layer.name].bits
     columns = np.unpackbits(lanes, axis=2, count=bits, bitorder="little")

@@ -2,7 +2,7 @@
 
 import subprocess
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import IO, cast
 
@@ -20,6 +20,7 @@ FIRST_ADDRESS = 0x8_0000_0000  # as a Zynq's upper memory, so that the high word
 PAGE = 4096
 POLL_CYCLES = 256
 IDLE_CYCLES = 2000  # in which no word moves anywhere; only a deadlock lasts so long
+ENDS_LINE, STARTS_FRAME = 1 << 24, 1 << 25
 EVENTS = ("started", "finished", "fifo", "digest")
 
 
@@ -53,6 +54,22 @@ class SimulatedDevice(Device):
 
     def read(self, offset: int) -> int:
         return self.command("read", offset)
+
+    def send_frame(self, frame: np.ndarray) -> None:
+        self.send_lines(frame)
+
+    def send_lines(self, lines: Iterable[np.ndarray]) -> None:
+        """As a camera would send one frame. Each line is RGB uint8, of any length."""
+        for number, line in enumerate(lines):
+            red, green, blue = line.astype("<u4").T
+            words = red << 16 | blue << 8 | green
+            words[-1] |= ENDS_LINE
+            words[0] |= 0 if number else STARTS_FRAME
+            self.command("video", 0, words.nbytes, words.tobytes())
+
+    @property
+    def interrupt(self) -> bool:
+        return bool(self.command("interrupt"))
 
     def wait_until(self, condition: Callable[[], bool], what: str) -> None:
         while not condition():

@@ -12,13 +12,14 @@ from aeroyolo.errors import UserError
 from aeroyolo.extras import tool_environment
 from aeroyolo.files import replacing, value_hash, writable_folder
 from aeroyolo.fpga.folder import BUILD_FOLDER, Folder
-from aeroyolo.fpga.kernel import CONTROL_PORT, TOP
-from aeroyolo.fpga.rtl.signals import CONTROL, MASTER, kernel_signals
-from aeroyolo.fpga.rtl.templates import render
+from aeroyolo.fpga.kernel import CONTROL_PORT, MEMORY_PORT, TOP, VIDEO_PORT
+from aeroyolo.fpga.rtl.signals import CONTROL, MASTER, VIDEO, kernel_signals
+from aeroyolo.fpga.rtl.templates import DSP_MODEL, render
 from aeroyolo.launch import usable_cores
 from aeroyolo.progress import say
 
 BENCH_FOLDER = Path(__file__).with_name("bench")
+MODELS = (DSP_MODEL, BENCH_FOLDER / "ay_memory_model.sv")
 FLAGS = (
     *("--cc", "--exe", "--build", "-O3", "--no-timing", "--timescale", "1ns/1ps"),
     *("-Wno-fatal", "-Wno-lint", "-Wno-style", "--quiet", "--x-assign", "fast"),
@@ -30,31 +31,29 @@ QUICK = ("OPT_FAST=-Og", "OPT_GLOBAL=-O0")
 ONE_FILE = "VM_PARALLEL_BUILDS=0"  # for so little C++ that its headers would take most of the time
 SHORT_LATENCY_CYCLES = 1_000_000
 FEW_DSPS = 300
-# With this, each DSP watches in every cycle for a weight of -128, which lowering never makes.
-WEIGHT_WATCH = "if(NARROW_WEIGHTS) begin : genNarrowCheck"
 SHOWN_CHARACTERS = 2000
 DIGEST_MULTIPLIER = 1_000_003  # odd, so that one changed value always changes a layer's digest
 
 
 def build_simulator(folder: Folder) -> Path:
     """It is kept in the folder, and made again when any HDL changes. It reads weights anew."""
-    ports = folder.kernel.ports
     bench = render(
         BENCH_FOLDER / "bench.sv.jinja",
         top=TOP,
         prefix=CONTROL_PORT,
         control=CONTROL,
         master=MASTER,
-        signals=kernel_signals(ports),
-        ports=ports,
+        memory=MEMORY_PORT,
+        camera=VIDEO_PORT if folder.kernel.video else None,
+        video=VIDEO,
+        signals=kernel_signals(folder.kernel.video),
         probes=folder.probes,
         multiplier=DIGEST_MULTIPLIER,
     )
     rtl = folder.rtl()
     paths = [rtl / name for name in folder.kernel.sources]
-    paths += [BENCH_FOLDER / "ay_memory_model.sv", BENCH_FOLDER / "host.cpp"]
+    paths += [*MODELS, BENCH_FOLDER / "host.cpp"]
     sources = {path.name: path.read_text(encoding="utf-8") for path in paths} | {"bench.sv": bench}
-    sources = {name: text.replace(WEIGHT_WATCH, "if(0) begin") for name, text in sources.items()}
     settings = _make_settings(folder)
     machine = platform.node(), platform.machine()  # a folder may travel
     key = value_hash(sources, FLAGS, settings, machine)

@@ -17,9 +17,7 @@ def retarget(source: Path, path: Path, board: str | None = None, **changes) -> F
     shutil.copytree(source, path, ignore=shutil.ignore_patterns(BUILD_FOLDER))
     if board or changes:
         edit_design(path, board=board or open_folder(path).design["board"], **changes)
-        folder = open_folder(path)
-        limits = folder.design["clock_mhz"], folder.design["budget_bytes"]
-        write_build_files(path, folder.kernel, folder.board, *limits)
+        write_build_files(open_folder(path))
     return open_folder(path)
 
 

@@ -68,7 +68,20 @@ class Memory:
             self.host[span] = self.buffer.array[span]
 
 
-def fake_pynq(chip, is_root=True):
+class Clocks:
+    """The .hwh file of the stand-in assumes a source of 1500 MHz."""
+
+    def __init__(self, source_mhz):
+        self.source_mhz, self.fclk0_mhz, self.at_download = source_mhz, 100.0, None
+
+    def set_pl_clk(self, clk_idx, div0=None, div1=None):
+        assert clk_idx == 0 and 0 < div0 < 64 and 0 < div1 < 64
+        self.fclk0_mhz = round(self.source_mhz / (div0 * div1), 6)
+
+
+def fake_pynq(chip, is_root=True, source_mhz=999.99):
+    clocks = Clocks(source_mhz)
+
     class PynqBuffer(np.ndarray):
         def __array_finalize__(self, parent):
             self.memory = getattr(parent, "memory", None)
@@ -98,10 +111,17 @@ def fake_pynq(chip, is_root=True):
             if not is_root:
                 raise OSError("Root permissions required.")
             path = Path(bitfile_name)
-            assert type(bitfile_name) is str and path.suffix == ".bit" and download
+            assert type(bitfile_name) is str and path.suffix == ".bit"
             assert path.is_file() and path.with_suffix(".hwh").is_file()
-            chip.loaded.append(path)
+            self.path, self.clock_dict = path, {0: {"enable": 1, "divisor0": 15, "divisor1": 1}}
             self.ip_dict = {"aeroyolo_kernel_1": {"phys_addr": CONTROL_ADDRESS, "addr_range": 4096}}
+            if download:
+                self.download()
+
+        def download(self, dtbo=None):
+            clocks.set_pl_clk(0, self.clock_dict[0]["divisor0"], self.clock_dict[0]["divisor1"])
+            clocks.at_download = clocks.fclk0_mhz
+            chip.loaded.append(self.path)
 
     class MMIO:
         def __init__(self, base_addr, length=4, device=None):
@@ -125,7 +145,7 @@ def fake_pynq(chip, is_root=True):
         MMIO=MMIO,
         allocate=allocate,
         Device=SimpleNamespace(devices=[board]),
-        Clocks=SimpleNamespace(fclk0_mhz=66.7),
+        Clocks=clocks,
     )
 
 

@@ -6,14 +6,15 @@ proc infer_interfaces {ports} {
     set lite {awvalid awready awaddr wvalid wready wdata wstrb bvalid bready bresp
         arvalid arready araddr rvalid rready rdata rresp}
     set full [concat $lite {awlen awsize awburst wlast arlen arsize arburst rlast}]
+    set required [list s_axi_ $lite m_axi_ $full s_axis {tdata tvalid tready}]
     set interfaces {}
     foreach port $ports {
-        if {$port in {ap_clk ap_rst_n}} continue
-        must {[regexp {^([ms]_axi_\w+)_([a-z]+)$} $port -> name signal]} "$port is in no interface"
+        if {$port in {ap_clk ap_rst_n interrupt}} continue
+        must {[regexp {^([ms]_axis?_\w+)_([a-z]+)$} $port -> name signal]} "$port is in no interface"
         dict lappend interfaces $name $signal
     }
     dict for {name signals} $interfaces {
-        foreach signal [expr {[string match s_* $name] ? $lite : $full}] {
+        foreach signal [dict get $required [string range $name 0 5]] {
             must {$signal in $signals} "$name lacks $signal"
         }
     }
@@ -47,7 +48,7 @@ command ipx::associate_bus_interfaces {-busif= -clock= -reset=} {
 }
 command ipx::get_bus_interfaces {-of_objects=} {lsearch -inline -exact $::vivado::interfaces $first}
 command ipx::get_memory_maps {-of_objects=} {
-    lsearch -inline -exact [lsearch -all -inline $::vivado::interfaces s_*] $first
+    lsearch -inline -exact [lsearch -all -inline $::vivado::interfaces s_axi_*] $first
 }
 command ipx::get_address_blocks {-of_objects=} {
     if {$first eq "reg0" && $option(-of_objects) ne ""} {return $option(-of_objects)/reg0}
@@ -73,6 +74,6 @@ command package_xo {-force -xo_path= -kernel_name= -ip_directory= -ctrl_protocol
     must {[property core sdx_kernel] && $option(-ctrl_protocol) eq "user_managed"} "No ap_start"
     set masters [lsearch -all -inline $interfaces m_*]
     set pointed [lmap register $::vivado::arguments {property $register/ASSOCIATED_BUSIF value}]
-    must {[lsort $pointed] eq [lsort $masters]} "Each master needs one argument"
+    must {[lsort -unique $pointed] eq [lsort $masters]} "Each master needs an argument"
     spill $option(-xo_path) [list $option(-kernel_name) {*}$masters]
 }

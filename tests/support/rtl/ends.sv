@@ -30,3 +30,17 @@ module sink #(int WIDTH, parameter NAME) (
   assign ready = go && on;
   always_ff @(posedge clk) if (valid && ready) $display("%s %h", NAME, data);
 endmodule
+
+// Asks a memory for words at random, and takes each when it is due.
+module asker #(int WIDTH, parameter NAME, int LATENCY) (
+    input logic clk, on, input logic [WIDTH-1:0] data, output logic due, next);
+  logic go;
+  logic [LATENCY-1:0] asked = 0;
+  int count = 0;
+  dice dice (.*);
+  assign {next, due} = {go && on && count < 700, asked[LATENCY-1]};
+  always_ff @(posedge clk) begin
+    {asked, count} <= {LATENCY'({asked, next}), count + int'(next)};
+    if (due) $display("%s %h", NAME, data);
+  end
+endmodule

@@ -4,7 +4,7 @@
 #include "Vbench.h"
 #include "Vbench__Dpi.h"
 
-static unsigned char memory[1 << 20];
+static unsigned char memory[1 << 21];
 
 svBit load_beat(long long address, svBitVecVal* data) { return !!memcpy(data, memory + address, 16); }
 svBit store_beat(long long address, const svBitVecVal* data) { return !!memcpy(memory + address, data, 16); }

@@ -7,12 +7,14 @@ module ay_counter #(
     output logic [BITS-1:0] value,
     output logic last
 );
-  always_ff @(posedge clk)
-    if (rst || (step && last)) begin
-      value <= 0;
-      last <= COUNT == 1;
-    end else if (step) begin
-      value <= value + 1;
-      last <= value == BITS'(COUNT - 2);
-    end
+  if (COUNT == 1) begin : single
+    assign {value, last} = 2'b01;
+  end else begin : counting
+    always_ff @(posedge clk)
+      if (rst || (COUNT != 2 ** BITS && step && last)) {value, last} <= 0;
+      else if (step) begin
+        value <= value + 1'b1;
+        last <= value == BITS'(COUNT - 2);
+      end
+  end
 endmodule

@@ -11,13 +11,15 @@ module ay_fork #(
     output logic [OUTPUTS-1:0] ovld,
     input logic [OUTPUTS-1:0] ordy
 );
-  logic [WIDTH-1:0] word;
+  logic [WIDTH-1:0] offered, word;
+  logic valid;
+  wire all_taken = (ovld & ~ordy) == 0;
   assign odat = {OUTPUTS{word}};
-  assign irdy = (ovld & ~ordy) == 0;
+  ay_skid #(WIDTH) skid (.odat(offered), .ovld(valid), .ordy(all_taken), .*);
 
   always_ff @(posedge clk) begin
-    if (irdy) word <= idat;
+    if (all_taken) word <= offered;
     if (rst) ovld <= 0;
-    else ovld <= irdy ? {OUTPUTS{ivld}} : ovld & ~ordy;
+    else ovld <= all_taken ? {OUTPUTS{valid}} : ovld & ~ordy;
   end
 endmodule

@@ -1,7 +1,8 @@
-// The lane-by-lane maximum of each TAPS unsigned words. It follows a depthwise sliding window.
+// The lane-by-lane maximum of each TAPS words. It follows a depthwise sliding window.
 module ay_pool #(
     parameter int LANES = 1,
     parameter int BITS = 7,
+    parameter bit SIGNED = 0,
     parameter int TAPS = 25
 ) (
     input logic clk, rst,
@@ -12,6 +13,7 @@ module ay_pool #(
     output logic ovld,
     input logic ordy
 );
+  localparam bit [BITS-1:0] SIGN = {SIGNED, (BITS - 1)'(0)};  // flipped, it orders words as unsigned
   logic first, last;
   assign irdy = ordy || !ovld;
   wire take = ivld && irdy;
@@ -20,7 +22,7 @@ module ay_pool #(
   always_ff @(posedge clk) begin
     if (take)
       for (int i = 0; i < LANES; i++)
-        if (first || idat[i] > odat[i]) odat[i] <= idat[i];
+        if (first || (idat[i] ^ SIGN) > (odat[i] ^ SIGN)) odat[i] <= idat[i];
     if (rst) begin
       first <= 1;
       ovld <= 0;

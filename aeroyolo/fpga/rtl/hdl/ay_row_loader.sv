@@ -12,20 +12,26 @@ module ay_row_loader #(
     output logic [WIDTH-1:0] row
 );
   localparam int PARTS = (WIDTH + 31) / 32;
-  logic [32*PARTS-1:0] parts;
+  logic [PARTS-1:0][31:0] parts;
+  logic [PARTS-1:0] place, filling;  // one bit is set, and the same a cycle later
   logic [33:0] passed_on = 0;
-  logic last_part, last_row, full;
+  logic [$bits(address)-1:0] filled;
+  logic last_row, full, row_ends;
   assign load_out = passed_on;
-  assign row = parts[WIDTH-1:0];
+  assign row = WIDTH'(parts);
   wire take = load_in[33] && !load_in[32] && !full;
-  ay_counter #(PARTS) part (.clk, .rst(!rst), .step(take), .value(), .last(last_part));
-  ay_counter #(ROWS) filled (.clk, .rst(!rst), .step(take && last_part), .value(), .last(last_row));
-  ay_counter #(ROWS) written (.clk, .rst(!rst), .step(write), .value(address), .last());
+  wire takes_last = take && place[PARTS-1];
+  ay_counter #(ROWS) rows (.clk, .rst(!rst), .step(takes_last), .value(filled), .last(last_row));
+  ay_delay #($bits(address), 2) addresses (.clk, .now(filled), .later(address));
 
   always_ff @(posedge clk) begin
     passed_on <= {load_in[33], load_in[32] || take, load_in[31:0]};
-    if (take) parts <= (32 * PARTS)'({load_in[31:0], parts} >> 32);
-    write <= rst && take && last_part;
-    full <= rst && (full || (take && last_part && last_row));
+    if (!rst) place <= 1;
+    else if (take) place <= PARTS'({place, place[PARTS-1]});
+    filling <= place;
+    for (int i = 0; i < PARTS; i++) if (filling[i]) parts[i] <= passed_on[31:0];
+    row_ends <= rst && takes_last;
+    write <= row_ends;
+    full <= rst && (full || (takes_last && last_row));
   end
 endmodule

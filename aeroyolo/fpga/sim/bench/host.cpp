@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <map>
 #include <random>
 #include <string>
@@ -15,6 +16,7 @@
 static std::map<uint64_t, std::vector<uint8_t>> buffers;  // by address
 static std::mt19937 generator;
 static Vbench* bench;
+static std::deque<uint32_t> video;  // each {tuser, tlast, tdata}, yet to be sent
 constexpr int PATIENCE = 100000;  // cycles, for the control port to answer
 
 static uint8_t* find(uint64_t address, uint64_t size) {
@@ -42,16 +44,23 @@ static void fail(const char* why) {
   exit(1);
 }
 
-// The control port's outputs come from registers, so they hold until the next rising edge.
+static bool go() { return generator() % 100 >= bench->stall_percent; }
+
+// The kernel's outputs come from registers, so they hold until the next rising edge.
 static void tick() {
+  if (!bench->tvalid && !video.empty() && go()) {
+    uint32_t word = video.front();
+    video.pop_front();
+    bench->tvalid = 1, bench->tdata = word & 0xffffff, bench->tlast = word >> 24 & 1, bench->tuser = word >> 25;
+  }
+  bool pixel_taken = bench->tready;
   bench->clk = 0;
   bench->eval();
   bench->clk = 1;
   bench->eval();
+  if (pixel_taken) bench->tvalid = 0;
   if (Verilated::gotFinish()) fail("The RTL ended the simulation.");
 }
-
-static bool go() { return generator() % 100 >= bench->stall_percent; }
 
 static void write_words(uint64_t offset, const std::vector<uint32_t>& words) {
   size_t addressed = 0, sent = 0, answered = 0;
@@ -97,9 +106,9 @@ int main(int, char** arguments) {
   Verilated::assertOn(false);
   bench = new Vbench;
   bench->latency = atoi(arguments[1]), bench->stall_percent = atoi(arguments[2]);
-  bench->awvalid = bench->wvalid = bench->arvalid = bench->report = 0;
+  bench->awvalid = bench->wvalid = bench->arvalid = bench->tvalid = bench->report = 0;
   bench->wstrb = 15, bench->rst = 1;
-  for (int cycle = 0; cycle < 16; cycle++) tick();
+  for (int cycle = 0; cycle < 64; cycle++) tick();
   bench->rst = 0;
   Verilated::assertOn(true);
 
@@ -117,6 +126,12 @@ int main(int, char** arguments) {
       std::vector<uint32_t> words(b / 4);
       receive(words.data(), b);
       write_words(a, words);
+    } else if (command == "video") {
+      std::vector<uint32_t> words(b / 4);
+      receive(words.data(), b);
+      video.insert(video.end(), words.begin(), words.end());
+    } else if (command == "interrupt") {
+      value = bench->interrupted;
     } else if (command == "read") {
       value = read_word(a);
     } else if (command == "run") {

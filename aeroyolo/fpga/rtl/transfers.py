@@ -1,4 +1,4 @@
-"""What goes through each AXI master: the frames, each head, and each skip in DRAM."""
+"""What goes through the AXI master: the frames, each head, and each skip in DRAM."""
 
 import math
 from dataclasses import dataclass
@@ -13,25 +13,26 @@ from aeroyolo.ir.graph import Layer
 
 
 @dataclass(frozen=True)
-class Master:
+class Transfer:
     port: Port
     part: Part
-    stream: str  # that the frames' reader makes, or that any other master takes
-    output: str = ""  # of a skip
+    written: str = ""  # the stream that goes to memory
+    read: str = ""  # the stream that comes from there
 
 
-def list_masters(dataflow: Dataflow, plan: Plan) -> list[Master]:
+def list_transfers(dataflow: Dataflow, plan: Plan, video: bool) -> list[Transfer]:
     graph = dataflow.ints.graph
-    masters: list[Master] = []
+    transfers: list[Transfer] = []
 
-    def add(name: str, role: PortRole, part: Part, *streams: str) -> None:
-        offset = Register.ADDRESSES + 8 * len(masters)
+    def add(name: str, role: PortRole, part: Part, written: str = "", read: str = "") -> None:
+        offset = Register.ADDRESSES + 8 * len(transfers)
         size = int(part.parameters["CELLS"]) * BURST_BYTES
-        port = Port(name=f"m_axi_{name}", role=role, offset=offset, bytes=size)
-        masters.append(Master(port, part, *streams))
+        port = Port(name=name, role=role, offset=offset, bytes=size)
+        transfers.append(Transfer(port, part, written, read))
 
-    reader = _dma("frames", "ay_reader", graph.input, plan)
-    add(reader.name, "frames", reader, dataflow.tensors[graph.input.name])
+    if not video:
+        reader = _dma("frames", "ay_reader", graph.input, plan)
+        add(reader.name, "frames", reader, read=dataflow.tensors[graph.input.name])
     for index, head in enumerate(graph.heads):
         writer = _dma(f"results{index}", "ay_writer", head, plan)
         add(writer.name, "results", writer, dataflow.tensors[head.name])
@@ -42,13 +43,13 @@ def list_masters(dataflow: Dataflow, plan: Plan) -> list[Master]:
             layer=fifo.layer.name,
             module="ay_dram_fifo",
             parameters={
-                "WIDTH": fifo.op.get_instream_width_padded(),
+                "WIDTH": fifo.op.get_instream_width(),
                 "WORDS": math.prod(fifo.op.get_folded_input_shape()[:-1]),
                 "CELLS": fifo["cells"],
             },
         )
         add(f"skip{index}", "skip", part, fifo.inputs[0], fifo.outputs[0])
-    return masters
+    return transfers
 
 
 def _dma(name: str, module: str, layer: Layer, plan: Plan) -> Part:

@@ -1,0 +1,1 @@
+"""Mapping the RTL with Yosys. Needs no FINN."""
