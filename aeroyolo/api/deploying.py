@@ -48,13 +48,13 @@ def deploy(
 ) -> DeployResult:
     """Train, quantise, export to every target, score, time and write `out/report.html`.
 
-    `model` is a network name or a trained model. That is fine-tuned if it is INT8, lacks some of
-    the dataset's classes or has SiLU where `board` is given, or if an option of training asks for
-    it. A `model` or `size` of None is chosen from the data. `minutes` bounds training and QAT
-    together: 30 by default, or 3 for QAT alone. `limits` are as for `plan`; only for a given
-    `board` are weight bits lowered, and the bitstream built where AMD's tools are installed.
-    The ONNX file is scored on all validation images, and compared with the float model on up to
-    200. `score_all` scores every stage on all of them, and the integer reference too.
+    `model` is a network name or a trained model. That is fine-tuned if it is INT8 or lacks some of
+    the dataset's classes, or if an option of training asks for it. A `model` or `size` of None is
+    chosen from the data. `minutes` bounds training and QAT together: 30 by default, or 3 for QAT
+    alone. `limits` are as for `plan`; only for a given `board` are weight bits lowered, and the
+    bitstream built where AMD's tools are installed. The ONNX file is scored on all validation
+    images, and compared with the float model on up to 200. `score_all` scores every stage on all of
+    them, and the integer reference too.
 
     A trained model needs no labels: `data` may be a folder of images or a video. The result then
     gives its agreement with the float model, and no scores.
@@ -71,7 +71,7 @@ def deploy(
     size = None if size is None else parse_size(size)
     options = DataOptions(bands=bands, map_classes=map_classes)
     with open_cache(out) as cache:
-        origin = Origin(model, weights, size, activation, alpha, needs_relu=board is not None)
+        origin = Origin(model, weights, size, activation, alpha)
         targets = choose_targets(origin, bits, fpga_limits, has_board=board is not None)
         dataset = open_data(origin, data, options, settings, cache.folder)
         plan = plan_deployment(cache, origin, dataset, targets, minutes, bits, settings)

@@ -42,7 +42,7 @@ def judge(
         advice = "Score it on labelled validation images with `aeroyolo eval` before you use it."
         return Verdict(kind="unscored", summary="The accuracy is not known.", advice=advice)
     if silu and (loss := _loss(silu, original)):
-        advice = "Allow more --minutes, or leave out --board and --activation to keep SiLU."
+        advice = "Allow more --minutes, or leave out --activation to keep SiLU."
         return Verdict(kind="relu_loss", summary=f"Replacing SiLU lost {loss}.", advice=advice)
     if original["ap50"] < LEAST_AP50:
         summary = (

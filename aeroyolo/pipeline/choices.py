@@ -155,7 +155,7 @@ def _start(samples: Sequence[Sample], network: str) -> Choice:
     if starter.allows_any_use and starter.path:
         return Choice(setting="start", value=starter.name, reason=f"It knows {kind}. {terms}")
     first = "" if starter.path else f"After `{EXTRAS['weights'].install}`, "
-    return from_scratch(f"{first}--weights {starter.name} would learn {kind} sooner. {terms}")
+    return from_scratch(f"{first}--weights {starter.name} knows {kind}, and may save time. {terms}")
 
 
 def _are_grey(samples: Sequence[Sample]) -> bool:

@@ -210,7 +210,7 @@ def plan_deployment(
         origin.choose(cache, dataset, minutes, chosen.limits if chosen.has_board else None, bits)
     start = origin.start(dataset)
     if trains and not minutes:
-        why = "its SiLU must become ReLU" if start.reactivated else "it must be trained first"
+        why = "its activation must change" if start.reactivated else "it must be trained first"
         raise UserError(f"{origin.path or start.card.network} needs minutes above 0, as {why}.")
     wanted = layer_bits(start.graph, origin.own_bits if bits is None else bits)
     planned = chosen.plan_bits(start, wanted, may_lower=bits is None)

@@ -47,7 +47,6 @@ class Origin:
         size: SizeLike | None = None,
         activation: str | None = None,
         alpha: float | None = None,
-        needs_relu: bool = False,
     ) -> None:
         model = model and locate(model)
         self.name = str(model) if model and is_network_name(model) else None
@@ -56,8 +55,6 @@ class Origin:
         self.files = [path for path in (self.path, weights_path) if path]
         self.trained = open_trainable(self.path) if self.path else None
         self._weights = open_trainable(weights_path) if weights_path else None
-        if self.trained and needs_relu and self.trained.graph.non_relu_activations:
-            activation = activation or "relu"
         self.size, self._activation, self._alpha = size, activation, alpha
         self.choices: list[Choice] = []
 

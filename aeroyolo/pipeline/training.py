@@ -171,7 +171,7 @@ def _describe(start: Start, files: list[Path]) -> None:
     elif start.reactivated:
         say(
             f"{start.reactivated} of them learned with another activation, so they speed training "
-            "up but detect nothing at first. --activation chooses it; an FPGA needs relu."
+            "up but detect nothing at first. --activation chooses it."
         )
 
 

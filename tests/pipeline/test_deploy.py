@@ -136,7 +136,7 @@ def test_real_images_through_the_command_line_with_a_kill_on_the_way(real_data, 
     assert result["results"]["fpga_check"]["passed"]
 
 
-def test_a_silu_model_is_distilled_for_a_board_and_the_cost_is_reported(
+def test_a_silu_model_is_distilled_on_request_and_the_cost_is_reported(
     float_checkpoint, scenes, tmp_path, monkeypatch
 ):
     # Mixed precision makes copies, which would hide a tensor that is changed in place.
@@ -150,7 +150,7 @@ def test_a_silu_model_is_distilled_for_a_board_and_the_cost_is_reported(
     assert list(result["scores"]) == ["silu", "float", "calibrated", "int8"]
     assert fpga_obstacle(load_checkpoint(result["checkpoint"]).graph) is None
     monkeypatch.setitem(EXTRAS, "tensorrt", replace(EXTRAS["tensorrt"], modules=("not_installed",)))
-    result = api.deploy(scenes, tmp_path / "out", model=silu, minutes=0.3, board="U250")
+    result = api.deploy(scenes, tmp_path / "out", model=silu, minutes=0.3, activation="relu")
     assert result["results"]["fpga_check"]["passed"]
     cost = f"{result['results']['score_silu']['ap50']:.4f}"
     assert f"SiLU original</td><td>{cost}" in Path(result["report"]).read_text()
