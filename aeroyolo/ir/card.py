@@ -97,8 +97,8 @@ class ModelCard(BaseModel):
         if not isinstance(layout := self.layout, AnchorLayout):
             raise UserError(
                 f"{self.network} has an anchor-free head, which aeroyolo does not train with "
-                "labels. Use it as it is, with its own classes and activation, or train a network "
-                "such as yolov5s."
+                "labels. Use it as it is, on images without labels or a dataset of its own "
+                "classes; or train a network with anchors, such as yolov5s."
             )
         return layout
 

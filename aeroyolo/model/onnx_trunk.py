@@ -226,8 +226,8 @@ class Trunk:
             self.values[name] = self._cut(node, x, start, stop)
 
     def slice(self, node: onnx.NodeProto) -> None:
-        given: Any = (self.constants[name].tolist() if name else None for name in node.input[1:])
-        starts, ends, axes, steps = [*given, None, None][:4]
+        given: list[Any] = [self.constants[x].tolist() if x else [] for x in node.input[1:]]
+        starts, ends, axes, steps = [*given, [], []][:4]
         axes, steps = axes or range(len(starts)), steps or [1] * len(starts)
         value = self.values[node.input[0]]
         for start, end, axis, step in zip(starts, ends, axes, steps, strict=True):

@@ -7,6 +7,7 @@ import reprlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -191,18 +192,24 @@ def read_yaml_network(path: Path) -> YamlNetwork:
         root = loader.get_single_node()
         values = loader.construct_document(root) if root else None
     except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise UserError(f"{path} is not YAML: {' '.join(str(error).split())[:300]}") from error
+        mark, fault = getattr(error, "problem_mark", None), getattr(error, "problem", None)
+        line = f" at line {mark.line + 1}" if mark else ""
+        raise UserError(f"{path} is not YAML{line}: {fault or first_fault(error)}.") from error
     if not isinstance(values, dict) or not values.keys() & {"backbone", "head"}:
         raise UserError(
             f"{path} has no `backbone` and `head`, so it does not describe a network. "
             "A dataset's file goes with --data."
         )
     nodes = {str(key.value): node for key, node in root.value}
+    for key in nodes.keys() - Description.model_fields:  # a slip would silently mean the default
+        if meant := get_close_matches(key.lower(), Description.model_fields, cutoff=0.85):
+            line = f"line {nodes[key].start_mark.line + 1}"
+            raise UserError(f"{path}, {line}: {key} is not a key. Did you mean {meant[0]}?")
     try:
         description = Description.model_validate(values)
     except ValidationError as error:
-        key, *rest = error.errors()[0]["loc"]
-        node, fault = nodes.get(str(key)), first_fault(error)
+        key, *rest = map(str, error.errors()[0]["loc"])
+        node, fault = nodes.get(key), first_fault(error)
         if key in ("backbone", "head") and rest and isinstance(node, yaml.SequenceNode):
             node, fault = node.value[int(rest[0])], "a row is [from, repeats, module, [arguments]]"
         line = f", line {node.start_mark.line + 1}" if node else ""

@@ -199,6 +199,8 @@ def plan_deployment(
     """Whatever cannot be done is refused here, before any time is spent on training."""
     is_asked = origin.needs_training(dataset.classes) or settings.tuning != Tuning()
     trains = is_asked and dataset.is_labelled  # without labels, an INT8 model is calibrated again
+    if trains:
+        origin.draft().card.require_anchors()
     if minutes is None:
         minutes = defaults.MINUTES if trains else defaults.QAT_MINUTES
     was_known = origin.knows(dataset.classes)

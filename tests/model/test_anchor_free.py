@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -29,8 +30,10 @@ from tests.support.peer_models import (
     save,
 )
 from tests.support.synthetic import random_frame
+from tests.support.torch_modules import Conv
 
 FRAME = random_frame((128, 64))
+STORED_MEANS = [43.87, 9.791, 82.64, 51.75, 0.6457, 0.518, 0.4887]
 PEER_ROW = [
     12.29,
     3.1557,
@@ -66,6 +69,46 @@ def test_a_pt_computes_what_it_did_in_pytorch(backend, path, expected):
     card = load_checkpoint(path).card
     assert (card.classes, card.size, card.bins) == (tuple(NAMES.values()), (128, 128), BINS)
     assert_same_boxes(candidates(path, FRAME, backend), expected)
+
+
+class GhostConv(nn.Module):
+    def __init__(self, inputs, outputs, act=nn.SiLU):
+        super().__init__()
+        half = outputs // 2
+        self.cv1, self.cv2 = Conv(inputs, half, act=act), Conv(half, half, 5, groups=half, act=act)
+
+    def forward(self, x):
+        return torch.cat([y := self.cv1(x), self.cv2(y)], 1)
+
+
+class GhostBottleneck(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.conv = nn.Sequential(
+            GhostConv(width, 4), nn.Identity(), GhostConv(4, width, nn.Identity)
+        )
+        self.shortcut = nn.Identity()
+
+    def forward(self, x):
+        return self.conv(x) + self.shortcut(x)
+
+
+class C2(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.cv1, self.cv2 = Conv(width, 12), Conv(12, width)
+        self.m = nn.Sequential(GhostBottleneck(6))
+
+    def forward(self, x):
+        first, second = self.cv1(x).chunk(2, 1)
+        return self.cv2(torch.cat([self.m(first), second], 1))
+
+
+def test_the_blocks_of_its_p6_and_ghost_variants(tmp_path):
+    model, block = anchor_free_model(), C2(12).eval().requires_grad_(False)
+    block.f, model.model[4] = -1, block
+    expected = parsed(model(images_of(FRAME))[0].numpy())
+    assert_same_boxes(candidates(save(model, tmp_path / "a.pt"), FRAME), expected)
 
 
 @pytest.mark.parametrize(("gpu", "name"), [(True, "torch"), (False, "onnxruntime")])
@@ -116,6 +159,8 @@ class OBB(nn.Module):
 def test_training_with_labels_is_refused(path, tmp_path):
     with pytest.raises(UserError, match="anchor-free head, which aeroyolo does not train"):
         api.train(path, STORED / "dataset", tmp_path, epochs=1)
+    with pytest.raises(UserError, match="anchor-free head"):  # as it lacks the dataset's classes
+        api.deploy(STORED / "dataset", tmp_path, model=path)
 
 
 def test_its_head_is_cut_to_the_classes_of_a_dataset(path):
@@ -144,3 +189,36 @@ def test_a_real_file_gives_what_ultralytics_does(real_data):
     """The expected row is from ultralytics 8.4.190, for the same frame."""
     rows = candidates(real_data / "yolov8n" / "car-makes.pt", random_frame((256, 128)))
     np.testing.assert_allclose(rows[rows[:, 4:].max(axis=1).argmax()], PEER_ROW, rtol=1e-3)
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+    for seed in range(8):
+        cv2.imwrite(str(folder / f"{seed}.png"), random_frame((128, 64), seed))
+    return folder
+
+
+def test_a_stored_int8_file_gives_what_it_gave():
+    """The CPU runner computes boxes only in the cells whose best class passes."""
+    path = STORED / "anchor-free.onnx"
+    runner, every = open_runner(path, RunOptions(conf=0.7)), candidates(path, FRAME)
+    outputs = runner(FRAME)
+    found = runner.candidates(outputs, 0.7, False)
+    passing = every[every[:, 4:].max(axis=1) >= 0.7]
+    assert 0 < sum(map(len, outputs[:2])) == len(passing) < len(every)
+    np.testing.assert_allclose(found.boxes, passing[:, :4], atol=1e-3)
+    np.testing.assert_allclose(every.mean(axis=0), STORED_MEANS, rtol=5e-3)
+
+
+@pytest.mark.slow
+def test_it_is_deployed_to_every_target_without_labels(path, photos, tmp_path, monkeypatch):
+    monkeypatch.setattr("aeroyolo.pipeline.deploy_steps.TIMING_SECONDS", 0.05)
+    result = api.deploy(photos, tmp_path, model=path, minutes=0, size=(128, 64), board="KV260")
+    engine = result["results"]["tensorrt"]
+    assert engine["int8_convolutions"] == engine["convolutions"]
+    assert result["results"]["fpga_check"]["passed"]
+    exact = candidates(path, FRAME)
+    for model in (result["int8"], result["onnx"], result["fpga"]):
+        errors = np.abs(candidates(model, FRAME) - exact).mean(axis=0)
+        assert errors[:4].max() < 0.5 and errors[4:].max() < 0.2 * exact[:, 4:].std(axis=0).min()

@@ -121,7 +121,8 @@ def test_a_scale_is_chosen_by_key_or_by_file_name(name, line, channels, tmp_path
         ("nc: 2", "nc: many", "line 1: nc: Input should be a valid integer"),
         ("nc: 2", "activation: nn.Mish()", r"the activation nn.Mish\(\)"),
         ("nc: 2", "nc: !!python/name:os.system", "is not YAML"),
-        ("  ]\n", "", "is not YAML: .*line"),
+        ("  ]\n", "", "is not YAML at line 12"),
+        ("width_multiple", "width_multiplier", "line 2: .* Did you mean width_multiple"),
         (SMALL, "train: images\nnames: [a]", "A dataset's file goes with --data"),
     ],
 )
