@@ -1,6 +1,6 @@
 """What INT8 costs imported models that are calibrated on a third of coco128, without its labels.
 
-    python benchmarks/imported_int8.py coco128 yolov5n.pt yolov5s.pt --peers PEERS
+    python benchmarks/imported_int8.py WORK coco128 yolov5n.pt yolov5s.pt --peers PEERS
 
 Each is scored on the other images and on all. With PEERS, the venv that `peers.py` describes,
 OpenVINO's NNCF quantises on the same images, and is compared with its own float model.
@@ -9,8 +9,7 @@ OpenVINO's NNCF quantises on the same images, and is compared with its own float
 import argparse
 import shutil
 import sys
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from cpu_routes import Peers, Route, detections
@@ -27,6 +26,7 @@ from aeroyolo.runtime.decode import Detections
 CALIBRATED_EVERY = 3
 MOST_AP_LOST = {"CPU runner": 0.007, "integer reference": 0.007, "TensorRT's form": 0.010}
 
+Row = tuple[str, float, float, float, float]
 Found = Iterator[tuple[str, list[Detections]]]  # by route, the float one first
 
 
@@ -45,7 +45,8 @@ def ours(model: Path, photos: Path, dataset: Dataset, work: Path, epochs: float 
 
 def theirs(model: Path, photos: Path, dataset: Dataset, peers: Peers) -> Found:
     stock, nncf = peers.work / "stock.onnx", peers.work / "nncf.xml"
-    peers.run("export", weights=model, paths=sorted(photos.iterdir()), onnx=stock, int8=nncf)
+    if not nncf.exists():
+        peers.run("export", weights=model, paths=sorted(photos.iterdir()), onnx=stock, int8=nncf)
     for route in (
         Route("stock float", "YOLOv5 in ONNX Runtime", stock),
         Route("OpenVINO with NNCF", "YOLOv5 in OpenVINO", nncf),
@@ -53,7 +54,15 @@ def theirs(model: Path, photos: Path, dataset: Dataset, peers: Peers) -> Found:
         yield route.name, detections(route, dataset, peers, threads=1)
 
 
-def scored(routes: Found, dataset: Dataset) -> Iterator[tuple[str, float, float, float, float]]:
+def show(title: str, rows: Iterable[Row]) -> bool:
+    """Also says whether a target is missed."""
+    rows = list(rows)
+    headings = f"{title}, measured", "AP on the rest", "lost", "AP on all", "lost"
+    print("\n".join(table([headings, *rows])), end="\n\n", flush=True)
+    return any(max(row[2::2]) > MOST_AP_LOST.get(row[0], 1) for row in rows)
+
+
+def scored(routes: Found, dataset: Dataset) -> Iterator[Row]:
     """The AP and what it has lost, on the rest and on all."""
     samples, protocol = dataset.split("train"), find_protocol(dataset.protocol, None)
     everything = range(len(samples))
@@ -67,6 +76,7 @@ def scored(routes: Found, dataset: Dataset) -> Iterator[tuple[str, float, float,
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path, help="keeps the quantised models, and the peers' log")
     parser.add_argument("data", type=Path)
     parser.add_argument("models", type=Path, nargs="+")
     parser.add_argument("--peers", type=Path)
@@ -74,18 +84,15 @@ def main() -> int:
     options, missed = parser.parse_args(), False
     for model in (path.resolve() for path in options.models):
         dataset = scan_dataset(options.data.resolve()).with_classes(api.info(model)["classes"])
-        with tempfile.TemporaryDirectory() as scratch:
-            work, photos = Path(scratch), Path(scratch, "photos")
-            photos.mkdir()
-            for sample in dataset.split("train")[::CALIBRATED_EVERY]:
-                shutil.copy(sample.path, photos)
-            rows = list(scored(ours(model, photos, dataset, work / "out", options.epochs), dataset))
-            if options.peers:
-                peers = Peers(options.peers.resolve(), work)
-                rows += scored(theirs(model, photos, dataset, peers), dataset)
-        headings = f"{model.name}, measured", "AP on the rest", "lost", "AP on all", "lost"
-        print("\n".join(table([headings, *rows])), end="\n\n", flush=True)
-        missed |= any(max(row[2::2]) > MOST_AP_LOST.get(row[0], 1) for row in rows)
+        work = options.work.resolve() / model.stem
+        (photos := work / "photos").mkdir(parents=True, exist_ok=True)
+        for sample in dataset.split("train")[::CALIBRATED_EVERY]:
+            shutil.copyfile(sample.path, photos / sample.path.name)
+        if options.peers:
+            peers = Peers(options.peers.resolve(), work)
+            show(model.name, scored(theirs(model, photos, dataset, peers), dataset))
+        found = ours(model, photos, dataset, work / "out", options.epochs)
+        missed |= show(model.name, scored(found, dataset))
     return missed
 
 
