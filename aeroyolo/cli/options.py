@@ -17,6 +17,7 @@ RUNNABLE = "A checkpoint, a .pt, .onnx or .engine file, an FPGA folder or a star
 
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Data = Annotated[Path, Option(help=DATASET)]
+AnyData = Annotated[Path, Option(help=f"{DATASET} Or a folder of images, or a video.")]
 Bands = Annotated[
     str | None,
     Option(help="The bands for red, green and blue, from 1, such as 4,3,2; or one for grey."),

@@ -10,7 +10,7 @@ from aeroyolo.cli.shell import run
 @options.with_groups(options.FPGA_LIMITS, options.DATA_OPTIONS)
 def command(
     model: options.Trained,
-    data: options.Data,
+    data: options.AnyData,
     out: options.OutFolder,
     minutes: Annotated[
         float | None, Option(help=f"{defaults.QAT_MINUTES:g} by default; 0 only calibrates.")

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 @options.with_groups(options.DATA_OPTIONS)
 def command(
     model: options.Trained,
-    data: options.Data,
+    data: options.AnyData,
     out: Annotated[Path | None, Option("--out", "-o", help="A folder for the JSON.")] = None,
     seed: options.Seed = 0,
     json: options.Json = False,

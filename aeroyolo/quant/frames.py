@@ -55,7 +55,7 @@ def with_objects(
         candidates = runner.candidates(runner(frame), source.card.default_conf, multi_label=False)
         found = suppress(candidates, IOU, MOST_BOXES)
         seen.append(_labelled(samples[index], placement.to_source(found.boxes), found.labels))
-        if (holding := holding + bool(len(found))) == enough:
+        if (holding := holding + bool(len(seen[-1].labels))) == enough:
             break
     if holding:
         return seen
@@ -67,4 +67,5 @@ def with_objects(
 
 def _labelled(sample: Sample, boxes: np.ndarray, labels: np.ndarray) -> Sample:
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
-    return replace(sample, boxes=boxes, labels=labels, areas=areas)
+    inside = areas > 0  # the others lay in the letterbox's padding
+    return replace(sample, boxes=boxes[inside], labels=labels[inside], areas=areas[inside])
