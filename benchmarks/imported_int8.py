@@ -30,9 +30,11 @@ Row = tuple[str, float, float, float, float]
 Found = Iterator[tuple[str, list[Detections]]]  # by route, the float one first
 
 
-def ours(model: Path, photos: Path, dataset: Dataset, work: Path, epochs: float | None) -> Found:
+def ours(
+    model: Path, photos: Path, dataset: Dataset, work: Path, epochs: float | None, seed: int
+) -> Found:
     amount = {"epochs": epochs} if epochs else {"minutes": 0}
-    int8 = api.quantize(model, photos, work, score=False, **amount)["checkpoint"]
+    int8 = api.quantize(model, photos, work, score=False, seed=seed, **amount)["checkpoint"]
     symmetric = api.export(int8, "onnx", work / "symmetric.onnx", for_tensorrt=True)["path"]
     for name, path, backend in (
         ("float", model, "onnxruntime"),
@@ -81,6 +83,7 @@ def main() -> int:
     parser.add_argument("models", type=Path, nargs="+")
     parser.add_argument("--peers", type=Path)
     parser.add_argument("--epochs", type=float, help="of QAT; none by default")
+    parser.add_argument("--seed", type=int, default=0)
     options, missed = parser.parse_args(), False
     for model in (path.resolve() for path in options.models):
         dataset = scan_dataset(options.data.resolve()).with_classes(api.info(model)["classes"])
@@ -91,7 +94,7 @@ def main() -> int:
         if options.peers:
             peers = Peers(options.peers.resolve(), work)
             show(model.name, scored(theirs(model, photos, dataset, peers), dataset))
-        found = ours(model, photos, dataset, work / "out", options.epochs)
+        found = ours(model, photos, dataset, work / "out", options.epochs, options.seed)
         missed |= show(model.name, scored(found, dataset))
     return missed
 
