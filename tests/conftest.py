@@ -17,6 +17,9 @@ TEST_TOOLS = Path(sys.prefix, "test-tools", "bin")  # the Makefile lists them
 SLOW_FIXTURES = {"float_checkpoint", "real_data", "tool"}
 
 os.environ["PATH"] = f"{TEST_TOOLS}{os.pathsep}{os.environ['PATH']}"
+# Containers often set this, and each program under test would compile its modules again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 # The fixtures' step counts, and weights that are equal bit for bit, hold on the CPU.
 GIVEN_ENVIRONMENT = dict(os.environ)
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
