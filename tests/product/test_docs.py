@@ -83,6 +83,13 @@ def least_budgets(minutes, trains):
     return Budget(epochs=1) if trains else None, Budget(minutes=0)
 
 
+def with_tiny_network(arguments):
+    """`deploy` takes long to carry a whole network to every target, and once is enough."""
+    has_file = any(word.endswith((".pt", ".onnx", ".yaml")) for word in arguments)
+    is_dear = arguments[0] == "deploy" and not has_file
+    return [*arguments, "--model", "float.safetensors"] if is_dear else arguments
+
+
 def run_command(arguments):
     name = arguments[0]
     get_command(app).commands[name].make_context(name, arguments[1:])
@@ -115,8 +122,17 @@ def test_a_page_runs_from_top_to_bottom(page, users_files, tmp_path, monkeypatch
         api.export("model.onnx", "tensorrt", "model.engine")
     for block in re.finditer(r"^```yaml\n# (\S+)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S):
         Path(block[1]).write_text(block[2])
+    if page.name in ("quantisation.md", "training.md"):  # each goes on from the other's result
+        Path("out").mkdir()
+        if page.name == "training.md":
+            shutil.copy(STORED / "int8.safetensors", "out")
+        else:
+            api.train("yolov5p", "DIR", "out", epochs=1, size=64)
     for step in steps(page):
-        run_program(step) if isinstance(step, str) else run_command(step)
+        if isinstance(step, str):
+            run_program(step)
+        else:
+            run_command(step if page.name == "README.md" else with_tiny_network(step))
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name_of)
