@@ -211,11 +211,11 @@ def find_settings(tree: Tree) -> list[Settings]:
 
 
 def describing_file(tree: Tree) -> Path | None:
-    """A settings file that is not for some other place."""
-    try:
-        return next((own.file for own, is_stale in _ranked(tree) if not is_stale), None)
-    except UserError:  # it is reported if the labels are YOLO's
-        return None
+    """A settings file that is not for some other place.
+
+    A damaged one is an error, or a slip in it would bring in the labels of another format.
+    """
+    return next((own.file for own, is_stale in _ranked(tree) if not is_stale), None)
 
 
 def _ranked(tree: Tree) -> list[tuple[Settings, bool]]:

@@ -169,3 +169,14 @@ def test_a_coco_file_whose_images_are_elsewhere_does_not_win(tmp_path):
     labels = coco_labels({name: [(0, 1, 1, 5, 5)] for name in "wxyz"})
     write(LAYOUTS["voc roboflow"](tmp_path) / "old.json", json.dumps(labels))
     assert scan_dataset(tmp_path).format == "voc"
+
+
+def test_a_slip_in_the_settings_does_not_bring_in_another_formats_labels(tmp_path):
+    flights(tmp_path, train=2, val=1)
+    for image in tmp_path.rglob("*.jpg"):
+        write(image.with_suffix(".xml"), "<annotation/>")
+    write(tmp_path / "data.yaml", "train: images/train\nval: images/val\n" + NAMES)
+    assert scan_dataset(tmp_path).choices
+    write(tmp_path / "data.yaml", "train: images/train\nval: images/val\nnames: [car, van")
+    with pytest.raises(UserError, match=r"data\.yaml is not YAML"):
+        scan_dataset(tmp_path)
