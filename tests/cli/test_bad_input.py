@@ -217,7 +217,10 @@ def memory_cap():
     [(line, slot) for line in COMMANDS for slot in BAD_VALUES if f"{{{slot}}}" in line],
 )
 def test_a_bad_value_is_named_in_one_line(refusal, line, slot):
-    for value, cause in BAD_VALUES[slot].items():
+    causes = BAD_VALUES[slot]
+    if slot == "data" and line.startswith(("quantize", "sensitivity", "deploy --model")):
+        causes = causes | {"empty-data": "no images and no videos"}  # as they need no labels
+    for value, cause in causes.items():
         message = refusal(line, **{slot: value}).splitlines()[-1]
         assert message.startswith("Error: ") and value in message and cause in message, message
 

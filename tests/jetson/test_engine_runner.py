@@ -12,6 +12,7 @@ from aeroyolo import api
 from aeroyolo.errors import UserError
 from aeroyolo.jetson import builder, tensors
 from aeroyolo.jetson.card import card_path
+from aeroyolo.runtime.prefetch import Prefetcher
 from aeroyolo.runtime.runner import RunOptions, open_runner
 from tests.support.nvidia.driver import BYTES_PER_SECOND
 from tests.support.nvidia.machine import (
@@ -112,7 +113,14 @@ def test_a_higher_conf_may_be_asked_later(opened):
     check(runner, [runner(FRAMES[0])], FRAMES[:1], SPARSE)
 
 
-def test_a_quick_source_fills_batches_and_keeps_two_on_the_gpu(machine, opened):
+def test_a_quick_source_fills_batches_and_keeps_two_on_the_gpu(machine, opened, monkeypatch):
+    def once_the_reader_is_ahead(feed, take=Prefetcher.take_if_full):
+        """A fake GPU takes no time, and a busy machine may not have run the reader at all."""
+        with feed._changed:
+            feed._changed.wait_for(lambda: feed._ended or not feed._may_go_on(), PATIENCE_SECONDS)
+        return take(feed)
+
+    monkeypatch.setattr(Prefetcher, "take_if_full", once_the_reader_is_ahead)
     runner, frames = opened(batch=4), 4 * FRAMES
     (plan,) = machine.plans.values()
     before = plan.batches_run

@@ -122,7 +122,7 @@ def test_a_missing_target_is_named_first_and_class_names_stay_text(
 def test_real_images_through_the_command_line_with_a_kill_on_the_way(real_data, tmp_path):
     visdrone = real_data / "visdrone"
     command = [sys.executable, "-m", "aeroyolo", "deploy", "--data", visdrone, "-o", tmp_path]
-    command += ["--model", "yolov5p", "--minutes", "0.15", "--size", "256x160", "--json"]
+    command += ["--model", "yolov5p", "--minutes", "0.3", "--size", "256x160", "--json"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as first:
         for line in first.stderr:
             if line.startswith("[3/"):

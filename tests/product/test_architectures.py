@@ -31,7 +31,8 @@ CASES = [
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "activation"), CASES)
 def test_from_training_to_each_target(name, activation, scenes, tmp_path, monkeypatch):
-    monkeypatch.setattr(recipe, "CALIBRATION_BATCHES", 2)
+    monkeypatch.setattr(recipe, "PLAIN_FRAMES", 6)
+    monkeypatch.setattr(recipe, "CALIBRATION_FRAMES", 10)
     trained = api.train(name, scenes, tmp_path, epochs=0.5, size=128, activation=activation)
     int8 = api.quantize(trained["checkpoint"], scenes, tmp_path, minutes=0, score=False)[
         "checkpoint"
@@ -68,8 +69,8 @@ def test_from_training_to_each_target(name, activation, scenes, tmp_path, monkey
     engine = api.export(onnx, "tensorrt", tmp_path / "a.engine")
     assert engine["int8_convolutions"] == len(api.info(name)["layers"])
 
-    if activation == "silu" or "aspp" in name:
-        with pytest.raises(api.UserError, match="ASPP" if "aspp" in name else "SiLU"):
+    if "aspp" in name:
+        with pytest.raises(api.UserError, match="ASPP"):
             api.export(onnx, "fpga", tmp_path / "fpga")
         assert not (tmp_path / "fpga").exists()
     else:
@@ -77,13 +78,7 @@ def test_from_training_to_each_target(name, activation, scenes, tmp_path, monkey
         assert check["passed"], check
 
 
-@pytest.mark.parametrize(
-    ("options", "named"),
-    [({"model": "yolov5s+aspp"}, "ASPP"), ({"model": "el-yolov5s", "activation": "silu"}, "SiLU")],
-)
-def test_a_block_that_the_board_cannot_run_is_refused_before_anything_starts(
-    options, named, tmp_path
-):
-    with pytest.raises(api.UserError, match=f"cannot run {named}"):
-        api.deploy(tmp_path / "never read", tmp_path / "out", board="U250", **options)
+def test_a_block_that_the_board_cannot_run_is_refused_before_anything_starts(tmp_path):
+    with pytest.raises(api.UserError, match="cannot run ASPP"):
+        api.deploy(tmp_path / "never read", tmp_path / "out", board="U250", model="yolov5s+aspp")
     assert not list(tmp_path.iterdir())

@@ -127,7 +127,7 @@ def test_a_page_runs_from_top_to_bottom(page, users_files, tmp_path, monkeypatch
         if page.name == "training.md":
             shutil.copy(STORED / "int8.safetensors", "out")
         else:
-            api.train("yolov5p", "DIR", "out", epochs=1, size=64)
+            api.train("el-yolov5p", "DIR", "out", epochs=1, size=64)
     for step in steps(page):
         if isinstance(step, str):
             run_program(step)
