@@ -1,12 +1,13 @@
-"""The table of docs/fpga.md: our plans, beside FINN's own SetFolding counted the same way.
+"""The table of plans in docs/fpga.md.
 
-    python benchmarks/fpga_plans.py
+    python benchmarks/fpga_plans.py [--against-finn]
 
-SetFolding gets the least target at which it takes no more DSPs than ours. The tuned run tries other
-limits on SIMD, and folds the requantisers and upsamplers that it skips. Our solver places its
-memories.
+The option adds FINN's own folding, counted the same way. SetFolding gets the least target at which
+it takes no more DSPs than ours. The tuned run tries other limits on SIMD, and folds the
+requantisers and upsamplers that it skips. Our solver places its memories.
 """
 
+import argparse
 import bisect
 import sys
 import time
@@ -29,13 +30,16 @@ from aeroyolo.ir.integer_graph import IMAGE_SCALE, IntegerConv, IntegerGraph
 
 U250 = {"board": "U250", "dsp": 5077}
 ROWS = (  # network, size, options, the most cycles a frame
+    ("el-yolov5s", "640", {"board": "U250"}, 1_670_000),
     ("el-yolov5s", "640", U250, 1_670_000),
     ("el-yolov5s", "640", U250 | {"fps": 150}, 1_670_000),
     ("el-yolov5s", "640", U250 | {"fps": 150, "on_chip": True}, 1_670_000),
+    ("yolov5s", "640", {"board": "U250"}, 1_400_000),
     ("yolov5s", "640", U250, 1_400_000),
     ("lai-yolov5s", "640", U250, 2_500_000),
     ("el-yolov5n", "640", {"board": "ZCU104"}, 2_500_000),
     ("el-yolov5n", "640x384", {"board": "KV260"}, 4_166_666),
+    ("el-yolov5n", "640x512", {"board": "KV260"}, 5_555_555),
 )
 MOST_SECONDS = 30
 WIDTHS = (36, 72, 144, 288, 1024)  # limits on the bits of weights for each PE; FINN's is the first
@@ -109,15 +113,18 @@ def finn_row(network: str, size: str, options: dict, dsp: int) -> str:
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against-finn", action="store_true")
+    against_finn = parser.parse_args().against_finn
     log.disabled, missed = True, False
     print(
         "| Network | Options | Cycles | FPS | Latency | MB | DSPs | LUTs | In DRAM | Bits", end=" "
     )
-    print("| Seconds | SetFolding: FPS | tuned | DSPs | MB | Fits |")
+    print("| Dies | CPU seconds |" + " SetFolding: FPS | tuned | DSPs | MB | Fits |" * against_finn)
     for network, size, options, most_cycles in ROWS:
-        started = time.monotonic()
+        started = time.process_time()
         plan = api.plan(network, size=size, **options)
-        seconds = time.monotonic() - started
+        seconds = time.process_time() - started
         weights = {row["name"]: row["parameters"] for row in api.info(network)["layers"]}
         bits = np.average(
             [plan["weight_bits"][name] for name in weights], weights=[*weights.values()]
@@ -126,8 +133,9 @@ def main() -> int:
         print(
             f"| {network} {size} | {options} | {plan['cycles_per_frame']:,} | {plan['fps']:.0f} "
             f"| {plan['latency_cycles']:,} | {plan['memory_bytes'] / 1e6:.2f} | {plan['dsp']:,} "
-            f"| {plan['lut']:,} | {len(plan['dram_skips'])} | {bits:.2f} | {seconds:.1f} "
-            f"| {finn_row(network, size, options, plan['dsp'])} |",
+            f"| {plan['lut']:,} | {len(plan['dram_skips'])} | {bits:.2f} "
+            f"| {len({row['die'] for row in plan['plan']})} | {seconds:.1f} |",
+            f"{finn_row(network, size, options, plan['dsp'])} |" if against_finn else "",
             flush=True,
         )
     return missed

@@ -3,7 +3,7 @@
     python benchmarks/fpga_simulation.py INT8_MODEL IMAGES -o OUT --dsp 5077 --fps 150
     python benchmarks/fpga_simulation.py visdrone-n IMAGES -o OUT --board KV260 --size 640x384
 
-The first takes about forty minutes. With --yosys it maps layers instead, for the same comparison.
+With --yosys it maps layers instead, for the same comparison.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from aeroyolo.runtime.images import read_image
 from aeroyolo.runtime.sources import source_files
 
 EXPORT_SECONDS, REFERENCE_SECONDS = 60, 1
+MOST_LEVELS, MOST_LOADS = 5, 200
 CYCLES_ERROR, RESOURCES_ERROR = 0.03, 0.1
 
 
@@ -67,7 +68,12 @@ def main() -> int:
         result = api.synthesise(out, layers=arguments.yosys)
         write_json(out / "synthesised.json", result)
         print("Yosys:", result["synthesised"], "\nplanned:", result["planned"])
-        keys = ("memory_bytes", "dsp")
+        print({key: result[key] for key in ("longest_path", "busiest_net", "flip_flops")})
+        rows += [
+            ("levels of LUTs", result["lut_levels"], MOST_LEVELS),
+            ("loads of a net", result["fanout"], MOST_LOADS),
+        ]
+        keys = ("memory_bytes", "dsp", "lut")
         rows += errors(result["synthesised"], result["planned"], keys, RESOURCES_ERROR)
     else:
         result = api.simulate(out, source=arguments.images, frames=arguments.frames)

@@ -19,7 +19,7 @@ LEAST_HARMLESS_BITS = 6
 
 @options.with_groups(options.FPGA_LIMITS)
 def command(
-    model: Annotated[str, Argument(help="A network name, a checkpoint or an INT8 .onnx file.")],
+    model: Annotated[str, Argument(help="A network's name or .yaml, a checkpoint, .pt or .onnx.")],
     board: options.Board = defaults.BOARD,
     size: options.Size = None,
     classes: Annotated[int | None, Option(help="With a name: how many. 10 by default.")] = None,
@@ -57,6 +57,8 @@ def show(result: "PlanSummary") -> Iterator[str]:
     )
     slowest = sorted(result["plan"], key=lambda row: -row["cycles"])[:SLOWEST_SHOWN]
     yield f"Slowest layers: {', '.join(row['layer'] for row in slowest)}"
+    if len(dies := Counter(row["die"] for row in result["plan"])) > 1:
+        yield "Layers by die: " + ", ".join(f"{n} on SLR{die}" for die, n in sorted(dies.items()))
     if result["dram_skips"]:
         yield "In DRAM: " + ", ".join(f"{x['from']} -> {x['to']}" for x in result["dram_skips"])
     counts = sorted(Counter(result["weight_bits"].values()).items(), reverse=True)

@@ -37,6 +37,9 @@ def apply_plan(dataflow: Dataflow, plan: Plan) -> list[tuple[Stage, Memory]]:
                 fifo = dataflow.replace_fifo(fifo, kinds.LONG_FIFO, pack=memory.pack)
             fifo.set(ram_style=memory.style, rows=memory.rows, first_bank=memory.banks[0])
         placed.append((fifo, memory))
+    for stage in dataflow.stages if plan.dies else ():
+        # The master's clients lie beside it, and their streams cross instead.
+        stage.set(slr=0 if stage.kind == kinds.DRAM_FIFO else plan.die(stage.layer.name))
     return placed
 
 

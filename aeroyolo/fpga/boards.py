@@ -71,12 +71,23 @@ class _Checked:
 
 
 @dataclass(frozen=True)
+class Die(_Checked):
+    """What a design may use of one super logic region (SLR)."""
+
+    bram18: Count
+    uram: Annotated[Count, Field(ge=0)]
+    dsp: Count
+    lut: Count
+
+
+@dataclass(frozen=True)
 class ZynqShell(_Checked):
     """A block design in Vivado, loaded by PYNQ."""
 
     tools: ClassVar = ("vivado",)
     files: ClassVar = (f"{TOP}.bit", f"{TOP}.hwh")  # the bitstream first
     luts: ClassVar = 4000  # allowed for its two interconnects, of one master each, and its reset
+    dies: ClassVar[tuple[Die, ...]] = ()
     reference_mhz: ClassVar = 100  # from the processor, for the PLL that makes the kernel's clock
 
     family: Literal["zynq"]
@@ -93,7 +104,8 @@ class AlveoShell(_Checked):
 
     family: Literal["alveo"]
     platform: Word
-    bank: Annotated[str, Field(pattern=r"^[A-Za-z]+\[[0-9]+\]$")]  # of every port
+    bank: Annotated[str, Field(pattern=r"^[A-Za-z]+\[[0-9]+\]$")]
+    dies: Annotated[tuple[Die, ...], Field(max_length=4)] = ()  # from SLR0, which has the bank
 
 
 @dataclass(frozen=True)

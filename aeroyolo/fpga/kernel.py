@@ -1,6 +1,7 @@
 """The accelerator as the host and the shell see it: its registers, ports and files. No FINN."""
 
 from enum import IntEnum
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -11,6 +12,8 @@ CONTROL_PORT, MEMORY_PORT, VIDEO_PORT = "s_axi_control", "m_axi_memory", "s_axis
 CONTROL_ADDRESS_BITS = 12
 ADDRESS_BITS = 64
 MOST_SLOTS = 255
+# For the tools that lack AMD's primitive. It is no part of a design.
+DSP_MODEL = Path(__file__).parent / "rtl" / "hdl" / "DSP48E2.sv"
 
 
 class Register(IntEnum):

@@ -38,6 +38,7 @@ class Part(BaseModel):
     kind: str
     layer: str
     other_layer: str | None = None  # that has half of it
+    die: int = 0
     module: Name
     parameters: dict[Name, int | Annotated[str, Field(pattern=r"^[\w.]*$")]] = {}
 

@@ -47,6 +47,10 @@ class Stage:
         return self.op.onnx_node.op_type.removesuffix("_rtl").removesuffix("_hls")
 
     @property
+    def die(self) -> int:
+        return max(0, int(self["slr"]))
+
+    @property
     def inputs(self) -> list[str]:
         """The streams that it reads from other stages, and not its constants."""
         names = list(self.op.onnx_node.input)

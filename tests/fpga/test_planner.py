@@ -9,7 +9,7 @@ import pytest
 from aeroyolo import api
 from aeroyolo.errors import UserError
 from aeroyolo.fpga.boards import find_board
-from aeroyolo.fpga.plan.cost import Cost
+from aeroyolo.fpga.plan.cost import Cost, total
 from aeroyolo.fpga.plan.fitting import fit, likely_losses
 from aeroyolo.fpga.plan.limits import DoesNotFit, parse_budget, read_limits
 from aeroyolo.fpga.plan.memory import Memory
@@ -161,6 +161,18 @@ def test_a_name_is_planned_within_every_limit(name, size, options, cycles):
     blocks = result["bram18"] * 2304 + result["uram"] * 36864 + result["lut_ram_bytes"]
     by_layer = sum(row["memory_bytes"] for row in result["plan"])
     assert result["memory_bytes"] == blocks == by_layer == sum(by_kind.values())
+
+
+@pytest.mark.slow
+def test_a_card_keeps_to_one_die_if_it_can_and_else_to_each_ones_margins():
+    shapes, (die, *_) = shapes_of("yolov5s", 640), find_board("U250").shell.dies
+    assert set(fit(shapes, read_limits("U250", fps=100)).dies.values()) == {0}
+    plan = fit(shapes, read_limits("U250", fps=300))
+    assert len(set(plan.dies.values())) > 1
+    for number in set(plan.dies.values()):
+        cost = total(plan.layer_cost(name) for name in shapes if plan.die(name) == number)
+        assert cost.dsp <= 0.9 * die.dsp and cost.lut <= 0.7 * die.lut
+        assert cost.cautious_bram18 <= 0.9 * die.bram18 and cost.uram == int(cost.uram) <= die.uram
 
 
 @pytest.mark.slow

@@ -1,9 +1,11 @@
 """The whole accelerator in Verilator."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from contextlib import closing
 from dataclasses import replace
 
@@ -20,6 +22,7 @@ from aeroyolo.fpga.folder import open_folder
 from aeroyolo.fpga.kernel import Register
 from aeroyolo.fpga.sim.cosimulation import cosimulate
 from aeroyolo.fpga.sim.device import SimulatedDevice
+from aeroyolo.fpga.synth.yosys import top_level_connections
 from aeroyolo.ir.integer_graph import IMAGE_LEVELS
 from tests.support.synthetic import (
     plan_for,
@@ -31,7 +34,7 @@ from tests.support.synthetic import (
 
 pytestmark = pytest.mark.slow
 
-SLACK_WORDS = 24  # in a long FIFO's registers, beside its memory
+SLACK_WORDS = 48  # in a long FIFO's registers, beside its memory
 
 
 @pytest.fixture
@@ -95,6 +98,26 @@ def test_heavy_stalls_slow_it_down_and_change_nothing(compiled_folder, seed):
     result = api.simulate(compiled_folder, frames=10, stalls=0.9, dram_latency=3000, seed=seed)
     assert result["passed"]
     assert result["latency_cycles"] > 1.5 * result["planned"]["latency_cycles"]
+
+
+def test_a_design_across_dies_joins_only_neighbours_and_keeps_to_the_plan(tmp_path):
+    ints = tiny_graph()
+    plan = tiny_plan(ints, "U250")
+    dies = dict.fromkeys(plan.shapes, 1) | {"image": 0, "dilated": 3, "up": 2, "head4": 0}
+    write_design(ints, replace(plan, dies=dies), tmp_path)
+    assert_as_planned(api.simulate(tmp_path, frames=8))
+
+    folder, users = open_folder(tmp_path), defaultdict(set)
+    parts = {part.name: part for part in folder.probes.parts}
+    for name, ports in top_level_connections(folder).items():
+        for net in (net for port, nets in ports.items() if port != "clk" for net in nets):
+            users[net].add(name)
+    for names in (names for net, names in users.items() if isinstance(net, int)):
+        if len(found := {parts[name].die for name in names}) > 1:
+            assert max(found) - min(found) == 1
+            assert {parts[name].kind for name in names} <= {"DieCrossing", "Control"}
+    placed = re.findall(r"SLR(\d) \[get_cells (\w+)]", (tmp_path / "scripts/dies.xdc").read_text())
+    assert placed == [(str(part.die), name) for name, part in parts.items()]
 
 
 def test_a_fifo_that_is_too_shallow_deadlocks_and_is_named(tmp_path):

@@ -20,6 +20,9 @@ def test_a_small_kernel_has_short_paths_few_loads_and_the_planned_resources(fpga
             assert row["synthesised"][key] == row["planned"][key], (row["layer"], key)
     for key in ("memory_bytes", "lut"):
         assert result["planned"][key] == pytest.approx(result["synthesised"][key], rel=0.1)
+    parts = {part["name"]: part for part in result["parts"]}
+    for rom in ("MVAU_rtl_1_table", "MVAU_rtl_2_table"):  # of one LUT a column, and of several
+        assert parts[rom]["memory_bytes"] > 0.9 * 8 * parts[rom]["lut"] > 0
 
 
 def part(*cells):
@@ -60,5 +63,5 @@ def test_paths_and_loads_are_followed_from_part_to_part():
     )
     joins = {"a": {"clk": [70], "out": [71]}, "b": {"in": [71]}, "c": {"in": [71]}}
     path, net = worst_cases({"a": source, "b": sink, "c": sink}, joins)
-    assert path.count == 4 and path.where in ("a/net2 -> b/net4", "a/net2 -> c/net4")
+    assert path.number == 4 and path.where in ("a/net2 -> b/net4", "a/net2 -> c/net4")
     assert net == (4, "a/net9") and sink.cells == Counter(FDRE=11, LUT1=1, LUT2=1, CARRY4=1, INV=1)

@@ -69,7 +69,7 @@ def test_a_custom_model_is_fine_tuned_with_relu_and_reaches_the_fpga(scenes, tmp
     assert steps["fpga_check"]["passed"]
     with pytest.raises(UserError, match="replace its own input"):
         api.deploy(scenes, tmp_path, model=result["float"], alpha=2)
-    assert api.deploy(scenes, tmp_path, alpha=2, **options)["fpga"] is None  # with SiLU
+    assert api.deploy(scenes, tmp_path, alpha=2, budget="1kB", **options)["fpga"] is None
     assert not (tmp_path / "fpga").exists()
     assert (tmp_path / "earlier" / "1-fpga" / "design.json").exists()
 

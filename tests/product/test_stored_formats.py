@@ -27,7 +27,10 @@ def stored_json(name):
     ("name", "ap"),
     [
         *((name, FLOAT_AP) for name in ("float.safetensors", "float.onnx")),
-        *((name, INT8_AP) for name in ("int8.safetensors", "int8.onnx", "fpga-1", "fpga-2")),
+        *(
+            (name, INT8_AP)
+            for name in ("int8.safetensors", "int8.onnx", "fpga-1", "fpga-2", "fpga-3")
+        ),
     ],
 )
 def test_a_model_scores_as_it_did(name, ap):
@@ -98,9 +101,10 @@ def test_sensitivities_keep_their_form_and_values(tmp_path):
         assert new["distance"]["4"] == pytest.approx(old["distance"]["4"], rel=0.2)
 
 
-def test_a_design_of_version_2_is_read_whole():
-    folder = open_folder(STORED / "fpga-2")
-    assert folder.design == stored_json("fpga-2/design.json")
+@pytest.mark.parametrize("name", ["fpga-2", "fpga-3"])
+def test_a_design_is_read_whole(name):
+    folder = open_folder(STORED / name)
+    assert folder.design == stored_json(f"{name}/design.json")
     assert (folder.design["board"], folder.design["dsp_limit"]) == ("KV260", 40)
     assert [port.role for port in folder.kernel.ports] == ["frames", "results", "results"]
     assert len(folder.weights()) == folder.kernel.weight_words

@@ -200,6 +200,13 @@ def _suits_luts(memory: Memory) -> bool:
     return memory.rows <= SHALLOW_WORDS or _luts(memory) * share <= LARGEST_RAM_LUTS
 
 
+def with_whole_urams(memories: Sequence[Memory]) -> list[Memory]:
+    """Those that share a URAM are paired in order. If the last has no partner, it gets its own."""
+    sharing = [x for x in memories if x.style == "shared"]
+    odd = sharing[-1] if len(sharing) % 2 else None
+    return [replace(x, style="ultra") if x is odd else x for x in memories]
+
+
 def dram_cells(fifo: Memory) -> int:
     """The bursts in a skip's ring in DRAM. Each frame's last may be part empty."""
     held = fifo.words * dram_word_bytes(fifo.bits)
@@ -245,9 +252,10 @@ def _luts(memory: Memory) -> int:
     if memory.role == "skew":
         return memory.bits
     if memory.is_table:
-        # A column of n words has 2^n patterns. Equal columns share a LUT, and the two constant
-        # ones need none.
-        patterns = 2 ** min(memory.words, LUT_ROM_WORDS) - 2
+        # A column of n words has 2^n patterns. Equal columns of a slice share a LUT, and the two
+        # constant ones need none.
+        slices = math.ceil(memory.bits / WIDEST_SLICE)
+        patterns = slices * (2 ** min(memory.words, LUT_ROM_WORDS) - 2)
         return min(memory.bits, patterns) * math.ceil(memory.words / LUT_ROM_WORDS)
     if memory.rows == 1:  # a register
         return 0

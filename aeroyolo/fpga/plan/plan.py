@@ -1,7 +1,7 @@
 """A plan: all that the generator needs to be told."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from aeroyolo.fpga.plan.cost import Cost, logic_cost, memory_cost, total
@@ -17,6 +17,7 @@ class Plan:
     shapes: Mapping[str, Shape]
     foldings: dict[str, Folding]
     memories: tuple[Memory, ...]
+    dies: Mapping[str, int] = field(default_factory=dict)  # by layer, on an Alveo card
 
     @cached_property
     def cycles(self) -> int:
@@ -43,6 +44,9 @@ class Plan:
     @property
     def weight_bits(self) -> dict[str, int]:
         return {name: x.weight_bits for name, x in self.foldings.items() if x.weight_bits}
+
+    def die(self, layer: str) -> int:
+        return self.dies.get(layer, 0)
 
     def layer_cost(self, layer: str) -> Cost:
         shape = self.shapes[layer]

@@ -14,9 +14,10 @@ import numpy as np
 
 from aeroyolo.fpga.plan.buffers import layer_memories
 from aeroyolo.fpga.plan.cost import Cost, logic_cost, memory_cost
+from aeroyolo.fpga.plan.dies import first_die, on_dies
 from aeroyolo.fpga.plan.folding import PRODUCTS_PER_DSP, foldings_for
 from aeroyolo.fpga.plan.limits import Limits
-from aeroyolo.fpga.plan.memory import Memory, placements
+from aeroyolo.fpga.plan.memory import Memory, placements, with_whole_urams
 from aeroyolo.fpga.plan.plan import Plan
 from aeroyolo.fpga.plan.schedule import frame_cycles, waits
 from aeroyolo.fpga.plan.shapes import Folding, Shape
@@ -58,6 +59,8 @@ class Planner:
         wanted = self.limits.wanted_cycles
         if wanted is None:
             return self.fastest()
+        if self.limits.board.shell.dies and (plan := self.at(wanted, in_one_die=True)):
+            return plan
         if plan := self.at(wanted):
             return plan
         # Only the cheapest foldings were tried, and faster ones may fill their blocks better.
@@ -78,8 +81,13 @@ class Planner:
         foldings = foldings_for(self.shapes, cycles)
         return bool(foldings and _choices(self._groups(foldings)).may_fit(self.limits.at(cycles)))
 
-    def at(self, cycles: int) -> Plan | None:
+    def at(self, cycles: int, in_one_die: bool = False) -> Plan | None:
         """The cheapest plan that takes at most `cycles` a frame."""
+        planner = replace(self, limits=first_die(self.limits)) if in_one_die else self
+        plan = planner._within_limits(cycles)
+        return plan and on_dies(replace(plan, limits=self.limits))
+
+    def _within_limits(self, cycles: int) -> Plan | None:
         foldings = foldings_for(self.shapes, cycles)
         if foldings is None:
             return None
@@ -125,10 +133,7 @@ class Planner:
     def _plan(self, groups: Sequence[Group], chosen: Sequence[int]) -> Plan:
         picks = [x for group, row in zip(groups, chosen, strict=True) for x in group.picks(row)]
         foldings = dict(zip(self.shapes, (x for x in picks if isinstance(x, Folding)), strict=True))
-        memories = [x for x in picks if isinstance(x, Memory)]
-        sharing = [index for index, memory in enumerate(memories) if memory.style == "shared"]
-        if len(sharing) % 2:  # the last has no partner
-            memories[sharing[-1]] = replace(memories[sharing[-1]], style="ultra")
+        memories = with_whole_urams([x for x in picks if isinstance(x, Memory)])
         return Plan(self.limits, self.shapes, foldings, tuple(memories))
 
     def _groups(

@@ -69,6 +69,7 @@ class MemoryRow(TypedDict):
 
 class LayerRow(Resources):
     layer: str
+    die: int
     lanes: int
     out_lanes: int
     pe: int
@@ -179,6 +180,7 @@ def _layer_row(plan: Plan, name: str) -> LayerRow:
     memories = [memory for memory in plan.memories if memory.layer == name]
     return {
         "layer": name,
+        "die": plan.die(name),
         "lanes": folding.lanes,
         "out_lanes": folding.out_lanes,
         "pe": folding.pe,

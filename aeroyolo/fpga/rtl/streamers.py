@@ -39,23 +39,31 @@ def table_stream(stage: Stage) -> str:
 
 
 def list_streamers(dataflow: Dataflow, plan: Plan) -> list[Streamer]:
+    """Die by die, which is the order in which the host loads them."""
     own, sharing = list[Streamer](), list[Streamer]()
-    for stage in dataflow.stages:
+    for stage in sorted(dataflow.stages, key=lambda stage: stage.die):
         if stage.kind in kinds.ASKS_FOR_CONSTANTS:
             role: Role = "constants" if stage.kind == kinds.REQUANT else "weights"
             memory = plan.memory(stage.layer.name, role)
-            streamer = _streamer(table_stream(stage), memory, _rows(dataflow, stage, memory))
+            streamer = _streamer(stage, memory, _rows(dataflow, stage, memory))
             (sharing if memory.style == "shared" else own).append(streamer)
-    return own + [_pair(a, b) for a, b in zip(sharing[::2], sharing[1::2], strict=True)]
+    pairs = [_pair(a, b) for a, b in zip(sharing[::2], sharing[1::2], strict=True)]
+    return sorted(own + pairs, key=lambda streamer: streamer.part.die)
 
 
-def _streamer(name: str, memory: Memory, rows: np.ndarray) -> Streamer:
+def _streamer(stage: Stage, memory: Memory, rows: np.ndarray) -> Streamer:
+    name = table_stream(stage)
     file = "" if memory.style == "ultra" else f"{name}.mem"
     latency = WEIGHT_LATENCY if memory.role == "weights" else CONSTANT_LATENCY
     shape = {"WIDTH": memory.bits, "ROWS": len(rows), "PACK": memory.pack}
     parameters = {**shape, "LATENCY": latency, "STYLE": memory.style, "FILE": file}
     part = Part(
-        name=name, kind=STREAMER, layer=memory.layer, module="ay_weights", parameters=parameters
+        name=name,
+        kind=STREAMER,
+        layer=memory.layer,
+        die=stage.die,
+        module="ay_weights",
+        parameters=parameters,
     )
     return Streamer(part, {name: memory.bits}, rows, file)
 
@@ -69,6 +77,7 @@ def _pair(a: Streamer, b: Streamer) -> Streamer:
         kind="WeightPair",
         layer=a.part.layer,
         other_layer=b.part.layer,
+        die=a.part.die,
         module="ay_weight_pair",
         parameters={
             f"{side}_{key}": streamer.part.parameters[key]

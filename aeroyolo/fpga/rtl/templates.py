@@ -8,7 +8,6 @@ import jinja2
 from aeroyolo.fpga import constants
 
 HDL_FOLDER = Path(__file__).with_name("hdl")
-DSP_MODEL = HDL_FOLDER / "DSP48E2.sv"  # for the tools that lack the primitive; not in a design
 
 
 def module_file(module: str) -> Path:

@@ -55,7 +55,7 @@ def _top_level(
     signature: int,
 ) -> tuple[bytes, list[Part]]:
     image_layer = dataflow.ints.graph.input.name
-    wiring, image = Wiring(image_layer), dataflow.tensors[image_layer]
+    wiring, image = Wiring(image_layer, dataflow.stages), dataflow.tensors[image_layer]
     if video:
         wiring.add_video(image, dataflow.ints.card.size)
     for stage in dataflow.stages:

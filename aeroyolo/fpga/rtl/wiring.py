@@ -1,5 +1,6 @@
 """The top level: which parts there are, and the wires between them. It has no logic of its own."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from aeroyolo.fpga.constants import BEAT_BITS, REQUEST_BITS
@@ -14,6 +15,7 @@ from aeroyolo.ir.card import Size
 Connections = dict[str, str]  # by port, the HDL of what it is joined to
 
 LOAD_BITS = 34
+CROSSING = "DieCrossing"
 # Between `ay_master` and each client, in bits. The readers share the data.
 READING = {"wanted": 1, "request": REQUEST_BITS, "granted": 1, "arrives": 1, "done": 1}
 WRITING = {"wanted": 1, "request": REQUEST_BITS, "granted": 1, "leaves": 1, "done": 1}
@@ -21,34 +23,47 @@ WRITING |= {"data": BEAT_BITS}
 
 
 class Wiring:
-    """`image_layer` is the network's input, to which the parts that serve all layers are put."""
+    """`image_layer` is the network's input, to which the parts that serve all layers are put.
 
-    def __init__(self, image_layer: str) -> None:
+    Whatever goes from one die to another passes a register on each side of each border.
+    """
+
+    def __init__(self, image_layer: str, stages: Sequence[Stage]) -> None:
         self.image_layer = image_layer
         self.wires: dict[str, int] = {"pixel": 24}  # their bits, or 0 for a single wire
         self.instances: list[tuple[Part, Connections]] = []
-        self._loaders = 0
+        self._made_on = {name: stage.die for stage in stages for name in stage.outputs}
+        self._last_die = max(stage.die for stage in stages)
+        self._resets = Counter[int]()  # by die
+        # Weights must not overtake the reset, which waits as long as the furthest die takes.
+        self._load = self._through([0] * self._last_die, self._wire("load", LOAD_BITS))
+        self._load_die = 0
 
     def add_unit(self, stage: Stage) -> None:
-        connections = {}
+        connections: Connections = {}
         for side, names, width in (
             ("in", stage.inputs, stage.op.get_instream_width),
             ("out", stage.outputs, stage.op.get_outstream_width),
         ):
             for port, name in enumerate(names):
+                self._declare(name, width(port))
                 ports = [f"{side}{port}_V_{x}" for x in ("TDATA", "TVALID", "TREADY")]
-                connections |= self._stream(ports, name, width(port))
+                near = self._brought(name, stage.die, stage.layer.name) if side == "in" else name
+                connections |= _stream(ports, near)
         if stage.kind in ASKS_FOR_CONSTANTS:
             table = table_stream(stage)
             connections |= {"constants": f"{table}_data", "next": f"{table}_next"}
         name, layer = stage.name, stage.layer.name
-        self._add(Part(name=f"{name}_unit", kind=stage.kind, layer=layer, module=name), connections)
+        self._add(
+            Part(name=f"{name}_unit", kind=stage.kind, layer=layer, die=stage.die, module=name),
+            connections,
+        )
 
     def add_streamer(self, streamer: Streamer) -> None:
         chain = {"load_in": f"{LOAD_BITS}'d0", "load_out": ""}
         if not streamer.file:
-            chain = {"load_in": self._load(0), "load_out": self._load(1)}
-            self._loaders += 1
+            chain["load_in"] = self._load_on(streamer.part.die)
+            chain["load_out"] = self._load = self._wire(f"{streamer.part.name}_load", LOAD_BITS)
         words = _joined(self._wire(f"{x}_data", bits) for x, bits in streamer.streams.items())
         steps = _joined(self._wire(f"{x}_next") for x in streamer.streams)
         self._add(streamer.part, {**chain, "next": steps, "odat": words})
@@ -67,13 +82,13 @@ class Wiring:
             if transfer.read:
                 clients["read"].append(name)
                 own |= {f"read_{x}": self._wire(f"{name}_read_{x}", n) for x, n in READING.items()}
-                own |= {"read_data": "read_data", **self._stream(_OUTPUT, transfer.read)}
+                own |= {"read_data": "read_data", **_stream(_OUTPUT, transfer.read)}
             if transfer.written:
                 clients["write"].append(name)
                 own |= {
                     f"write_{x}": self._wire(f"{name}_write_{x}", n) for x, n in WRITING.items()
                 }
-                own |= self._stream(_INPUT, transfer.written)
+                own |= _stream(_INPUT, self._brought(transfer.written, 0, transfer.part.layer))
             if role == "frames":
                 del own["read_done"]
                 own |= {"slots": "slots", **self._frame_source(transfer.read)}
@@ -95,17 +110,21 @@ class Wiring:
             **{name: name if name in self.wires else "1'b0" for name in counted},
             "bases": self._wire("bases", 64 * len(transfers)),
             "head_stored": _joined(stored),
-            "load_first": self._load(-self._loaders),
-            "load_last": self._load(0),
+            "load_first": "load",
+            "load_last": self._load_on(0),
             "signature": f"32'd{signature}",
             "interrupt": "interrupt",
             "bus_reset_n": "ap_rst_n",
         }
-        self.wires |= {"slots": 8, "rst": 0, "resets": len(self.instances)}
-        common = {"clk": "ap_clk", "rst": "rst"}
-        resets = self._shared("reset_tree", "Resets", "ay_resets", COUNT=len(self.instances))
+        self.wires |= {"slots": 8, "rst": 0}
+        for die, count in self._resets.items():
+            # All dies get it in the same cycle.
+            rst = self._through((min(x + 1, die) for x in range(self._last_die)), "rst", first=1)
+            tree = self._shared(f"reset_tree{die}", "Resets", "ay_resets", die, COUNT=count)
+            ports = {"clk": "ap_clk", "rst": rst, "resets": self._wire(f"resets{die}", count)}
+            self.instances.append((tree, ports))
         control = self._shared("control", "Control", "ay_control", **offsets, **sizes)
-        self.instances += [(resets, common | {"resets": "resets"}), (control, common | connections)]
+        self.instances.append((control, connections | {"clk": "ap_clk", "rst": "rst"}))
 
     def _add_master(self, readers: Sequence[str], writers: Sequence[str]) -> None:
         connections = {name: f"{MEMORY_PORT}_{name}" for name in MASTER}
@@ -121,28 +140,66 @@ class Wiring:
 
     def _frame_source(self, stream: str) -> Connections:
         counts = {"allowed": self._wire("frame_waits"), "asked_frame": self._wire("frame_asked")}
-        return self._stream(_OUTPUT, stream) | counts | {"odat": "pixel"}
+        return _stream(_OUTPUT, stream) | counts | {"odat": "pixel"}
 
-    def _shared(self, name: str, kind: str, module: str, **parameters: int) -> Part:
-        layer = self.image_layer
-        return Part(name=name, kind=kind, layer=layer, module=module, parameters={**parameters})
+    def _brought(self, stream: str, die: int, layer: str) -> str:
+        """The stream's name on this die."""
+        bits = self.wires[f"{stream}_data"]
+        for stop in _route(self._made_on.get(stream, 0), die):
+            name = f"crossing{len(self.instances)}"
+            part = self._shared(f"{name}_slice", CROSSING, "ay_skid", stop, WIDTH=bits)
+            self._declare(name, bits)
+            connections = _stream(_INPUT, stream) | _stream(_OUTPUT, name)
+            self._add(part.model_copy(update={"layer": layer}), connections)
+            stream = name
+        return stream
+
+    def _through(self, dies: Iterable[int], wire: str, first: int = 0) -> str:
+        """A signal that needs no ready, behind a register on each of these dies."""
+        bits = self.wires[wire]
+        for die in dies:
+            name = self._wire(f"crossing{len(self.instances)}", bits)
+            sizes = {"WIDTH": max(1, bits), "FIRST": first}
+            part = self._shared(f"{name}_register", CROSSING, "ay_copy", die, **sizes)
+            self.instances.append((part, {"clk": "ap_clk", "now": wire, "later": name}))
+            wire = name
+        return wire
+
+    def _load_on(self, die: int) -> str:
+        self._load, self._load_die = self._through(_route(self._load_die, die), self._load), die
+        return self._load
+
+    def _shared(self, name: str, kind: str, module: str, die: int = 0, **parameters: int) -> Part:
+        return Part(
+            name=name,
+            kind=kind,
+            layer=self.image_layer,
+            die=die,
+            module=module,
+            parameters={**parameters},
+        )
 
     def _add(self, part: Part, connections: Connections) -> None:
-        common = {"clk": "ap_clk", "rst": f"resets[{len(self.instances)}]"}
-        self.instances.append((part, connections | common))
+        reset = f"resets{part.die}[{self._resets[part.die]}]"
+        self._resets[part.die] += 1
+        self.instances.append((part, connections | {"clk": "ap_clk", "rst": reset}))
 
-    def _stream(self, ports: Sequence[str], name: str, bits: int = 0) -> Connections:
-        """A unit at either end gives its `bits`."""
-        if bits:
-            self.wires |= {f"{name}_data": bits, f"{name}_valid": 0, f"{name}_ready": 0}
-        return dict(zip(ports, (f"{name}_{x}" for x in ("data", "valid", "ready")), strict=True))
-
-    def _load(self, further: int) -> str:
-        return self._wire(f"load{self._loaders + further}", LOAD_BITS)
+    def _declare(self, stream: str, bits: int) -> None:
+        self.wires |= {f"{stream}_data": bits, f"{stream}_valid": 0, f"{stream}_ready": 0}
 
     def _wire(self, name: str, bits: int = 0) -> str:
         self.wires[name] = bits
         return name
+
+
+def _route(start: int, end: int) -> list[int]:
+    """The die on each side of each border on the way."""
+    step = 1 if end > start else -1
+    return [side for die in range(start, end, step) for side in (die, die + step)]
+
+
+def _stream(ports: Sequence[str], name: str) -> Connections:
+    return dict(zip(ports, (f"{name}_{x}" for x in ("data", "valid", "ready")), strict=True))
 
 
 _INPUT, _OUTPUT = ("idat", "ivld", "irdy"), ("odat", "ovld", "ordy")

@@ -12,9 +12,9 @@ from aeroyolo.errors import UserError
 from aeroyolo.extras import tool_environment
 from aeroyolo.files import replacing, value_hash, writable_folder
 from aeroyolo.fpga.folder import BUILD_FOLDER, Folder
-from aeroyolo.fpga.kernel import CONTROL_PORT, MEMORY_PORT, TOP, VIDEO_PORT
+from aeroyolo.fpga.kernel import CONTROL_PORT, DSP_MODEL, MEMORY_PORT, TOP, VIDEO_PORT
 from aeroyolo.fpga.rtl.signals import CONTROL, MASTER, VIDEO, kernel_signals
-from aeroyolo.fpga.rtl.templates import DSP_MODEL, render
+from aeroyolo.fpga.rtl.templates import render
 from aeroyolo.launch import usable_cores
 from aeroyolo.progress import say
 

@@ -68,9 +68,9 @@ def synthesise_layers(folder: Folder, patterns: str) -> Synthesis:
     }
     return {
         "basis": "synthesised",
-        "lut_levels": path.count,
+        "lut_levels": path.number,
         "longest_path": path.where,
-        "fanout": net.count,
+        "fanout": net.number,
         "busiest_net": net.where,
         "flip_flops": sum(x.cells["FDRE"] + x.cells["FDSE"] for x in netlists.values()),
         **_compare(total(planned.values()), total(found.values())),

@@ -36,7 +36,7 @@ class Netlist:
 
 
 class Worst(NamedTuple):
-    count: int
+    number: int
     where: str
 
 
@@ -46,12 +46,13 @@ def read_netlist(module: Mapping[str, Any]) -> Netlist:
     netlist = Netlist(
         Counter(cell["type"] for cell in cells),
         sum(ROM_PREFIX in name and x["type"][:3] == "LUT" for name, x in module["cells"].items()),
-        *({x: port["bits"] for x, port in ports if port["direction"] == way} for way in _WAYS),
+        inputs={name: port["bits"] for name, port in ports if port["direction"] == "input"},
+        outputs={name: port["bits"] for name, port in ports if port["direction"] == "output"},
     )
     for name, net in sorted(module["netnames"].items(), key=lambda item: -len(item[0])):
         if not net["hide_name"]:
             netlist.names.update(dict.fromkeys(_nets(net["bits"]), name.removeprefix("core.")))
-    stores = {}
+    stores: dict[int, str] = {}  # nets that have no name but that of a register which they feed
     for cell in cells:
         pins = cell["connections"]
         inputs = [name for name in pins if cell["port_directions"][name] == "input"]
@@ -93,9 +94,6 @@ def worst_cases(
     ((busiest, fanout),) = loads.most_common(1)
     levels, start = paths[end]
     return Worst(levels, f"{name(start)} -> {name(end)}"), Worst(fanout, name(busiest))
-
-
-_WAYS = ("input", "output")
 
 
 def _nets(bits: Bits) -> Iterator[int]:

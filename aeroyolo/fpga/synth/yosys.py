@@ -2,7 +2,6 @@
 
 import json
 import math
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -15,9 +14,8 @@ from aeroyolo.errors import UserError
 from aeroyolo.extras import tool_environment
 from aeroyolo.fpga.constants import LONGEST_FLIP_FLOP_DELAY
 from aeroyolo.fpga.folder import Folder
-from aeroyolo.fpga.kernel import TOP
+from aeroyolo.fpga.kernel import DSP_MODEL, TOP
 from aeroyolo.fpga.probes import Part
-from aeroyolo.fpga.rtl.templates import DSP_MODEL
 from aeroyolo.fpga.synth.netlist import ROM_PREFIX, Netlist, read_netlist
 from aeroyolo.launch import usable_cores
 from aeroyolo.progress import track
@@ -25,22 +23,24 @@ from aeroyolo.progress import track
 PARTS_PER_RUN = 48  # Yosys takes seconds to load its libraries
 ERRORS_SHOWN = 4
 ROM_FILES = [Path(__file__).with_name(name) for name in ("rom.txt", "rom_map.v")]
-READ = "read_slang --timescale 1ns/1ps -Wnone --unroll-limit 1000000 --blackboxed-module DSP48E2"
+READ = "read_slang --timescale 1ns/1ps -Wnone --unroll-limit 1000000"
 SYNTHESISE = "synth_xilinx -family xcup -uram -noiopad -noclkbuf -nosrl"
 # Yosys reads a parameter's text as a number.
 LUT_ROMS = f"a:rom_style=88'h{b'distributed'.hex()} a:rom_style=distributed"
+KEEP_COPIES = "setattr -set keep 1 a:keep %ci2:+[Q] t:$*dff* %i"  # Yosys wants it on the cell
 MAPPING = (
-    "setattr -set keep 1 a:keep %ci2:+[Q] t:$*dff* %i",  # Yosys wants it on the cell
+    KEEP_COPIES,
     f"{SYNTHESISE} -run prepare:map_memory",
     # Left alone, it would make a ROM a tree of multiplexers, at three times the LUTs.
-    f"memory_libmap -lib SCRATCH/rom.txt {LUT_ROMS}",
+    f"memory_libmap -lib rom.txt {LUT_ROMS}",
     f"{SYNTHESISE} -run map_memory:map_luts",
     "opt_expr -mux_undef -noclkinv",
     "abc -luts 2:2,3,6:5,10,20",
     "setattr -set rom 1 t:$__ROM_",
-    "techmap -map SCRATCH/rom_map.v",
+    "techmap -map rom_map.v",
     "opt_lut_ins",
     "opt_merge",
+    "rename -hide a:rom",
     f"rename -enumerate -pattern {ROM_PREFIX}% a:rom",
     "clean",
     "techmap -map +/xilinx/ff_map.v",
@@ -74,9 +74,11 @@ def _map_together(folder: Folder, parts: Sequence[Part]) -> list[Netlist]:
     script = []
     for part in parts:
         wrapper = [] if part.module.startswith("ay_") else [f"{part.module}.v"]
-        sources = [f"SCRATCH/{DSP_MODEL.name}", *modules, *wrapper]
+        sources = [DSP_MODEL.name, *modules, *wrapper]
         settings = [f"-G{key}={value}" for key, value in part.settings().items()]
-        script += [" ".join([READ, "--top", part.module, *settings, *sources])]
+        script += [
+            " ".join([READ, "--blackboxed-module DSP48E2 --top", part.module, *settings, *sources])
+        ]
         script += [f"rename {part.module} {part.name}", "delete =DSP48E2"]
     script += [f"read_verilog -lib -specify +/xilinx/cells_{name}.v" for name in ("sim", "xtra")]
     script += MAPPING
@@ -85,20 +87,17 @@ def _map_together(folder: Folder, parts: Sequence[Part]) -> list[Netlist]:
 
 
 def _run(folder: Folder, script: Sequence[str], modules: Sequence[str]) -> dict[str, Any]:
+    """Every file is linked into one folder, as Yosys cannot take a path with spaces."""
+    rtl, names = folder.rtl().resolve(), {*folder.kernel.sources, *folder.kernel.memories}
+    files = {name: rtl / name for name in names} | {x.name: x for x in (*ROM_FILES, DSP_MODEL)}
     with tempfile.TemporaryDirectory() as scratch:
-        for path in (*ROM_FILES, DSP_MODEL):
-            shutil.copy(path, scratch)
-        lines = [*script, f"json -o SCRATCH/netlist.json {' '.join(modules)}"]
-        Path(scratch, "parts.ys").write_text("\n".join(lines).replace("SCRATCH", scratch))
-        log = Path(scratch, "log")
-        run = subprocess.run(
-            ["yosys", "-qq", "-l", log, "-s", Path(scratch, "parts.ys")],
-            cwd=folder.rtl(),
-            env=tool_environment(),
-            capture_output=True,
-            text=True,
-        )
+        for name, path in files.items():
+            Path(scratch, name).symlink_to(path)
+        Path(scratch, ".ys").write_text("\n".join([*script, f"json -o .json {' '.join(modules)}"]))
+        command = ["yosys", "-qq", "-l", ".log", "-s", ".ys"]
+        run = subprocess.run(command, cwd=scratch, env=tool_environment(), capture_output=True)
         if run.returncode:
-            errors = [x for x in log.read_text().splitlines() if "error:" in x.lower()]
-            raise UserError("\n".join(["Yosys could not map the RTL.", *errors[:ERRORS_SHOWN]]))
-        return dict(json.loads(Path(scratch, "netlist.json").read_text())["modules"])
+            log = Path(scratch, ".log").read_text(errors="replace").splitlines()
+            errors = [line for line in log if "error:" in line.lower()][:ERRORS_SHOWN]
+            raise UserError("\n".join(["Yosys could not map the RTL.", *errors]))
+        return dict(json.loads(Path(scratch, ".json").read_text())["modules"])

@@ -21,7 +21,7 @@ command get_board_parts {-quiet -latest_file_version} {
     set installed [setting BOARD_FILES $known]
     lsearch -all -inline $installed $first
 }
-command add_files {-norecurse} {
+command add_files {-norecurse -fileset=} {
     foreach path $first {must {[file isfile $path]} "File $path does not exist"}
     lappend ::vivado::files {*}$first
 }

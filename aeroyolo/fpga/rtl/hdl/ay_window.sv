@@ -87,7 +87,7 @@ module ay_window #(
   ay_counter #(OUTER) outer (.clk, .rst, .step(step && last_inner && last_middle), .value(), .last(last_outer));
   ay_counter #(OUT_COLUMNS) column (.clk, .rst, .step(step && ends_window), .value(), .last(last_column));
   ay_counter #(OUT_ROWS) row (.clk, .rst, .step(step && ends_window && last_column), .value(), .last(last_row));
-  ay_ram #(WIDTH, DEPTH, FIRST_BANK, STYLE, STAGES) ring (.*);
+  ay_ram #(WIDTH, DEPTH, FIRST_BANK, STYLE, STAGES) ring (.advance({STAGES{advance}}), .*);
 
   always_ff @(posedge clk) begin
     if (advance) move <= !last_inner ? NEXT_INNER : !last_middle ? NEXT_MIDDLE : !last_outer ? NEXT_OUTER : to_next;
