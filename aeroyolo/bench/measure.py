@@ -130,7 +130,7 @@ def _cost(path: Path, size: SizeLike | None) -> tuple[int | None, float | None]:
     """Parameters and GFLOPs, at two operations for each multiply-accumulate."""
     try:
         graph, card, _ = open_network(path, None, size)
-    except UserError:  # an engine or a float ONNX file runs, but does not give its layers
+    except UserError:  # an engine runs, but does not give its layers
         return None, None
     return graph.parameters, 2 * graph.macs(card.size) / 1e9
 

@@ -227,7 +227,7 @@ class Trunk:
 
     def slice(self, node: onnx.NodeProto) -> None:
         given: list[Any] = [self.constants[x].tolist() if x else [] for x in node.input[1:]]
-        starts, ends, axes, steps = [*given, [], []][:4]
+        starts, ends, axes, steps = given + [[]] * (4 - len(given))
         axes, steps = axes or range(len(starts)), steps or [1] * len(starts)
         value = self.values[node.input[0]]
         for start, end, axis, step in zip(starts, ends, axes, steps, strict=True):

@@ -134,13 +134,13 @@ def test_checkpoints_go_to_every_kind_of_table(tmp_path, no_second_process):
     result = api.bench(tmp_path / "all.json")
     assert result == json.loads(printed)
     assert [group["rows"] for group in result["groups"]] == [[0, 1], [2], [3], [4], [5]]
-    seeds, *_, without_layers = csv.DictReader(tables[0].read_text().splitlines())
+    seeds, *_, onnx_row = csv.DictReader(tables[0].read_text().splitlines())
     info, scores = api.info(files[0]), api.evaluate(files[0], STORED / "dataset")
     assert (seeds["name"].split()[0], seeds["seeds"]) == (info["network"], "2")
     assert int(seeds["parameters"]) == info["parameters"]
     assert float(seeds["gflops"]) == pytest.approx(2 * info["gmacs"])
     assert float(seeds["ap_small"]) == pytest.approx(scores["ap_small"])
-    assert without_layers["parameters"] == without_layers["ap50_std"] == ""
+    assert (onnx_row["parameters"], onnx_row["ap50_std"]) == (seeds["parameters"], "")
     assert all(f"{float(seeds['ap']):.4f}" in path.read_text("utf-8") for path in tables[1:])
 
 

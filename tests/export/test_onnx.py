@@ -11,7 +11,6 @@ from qonnx.core.onnx_exec import execute_onnx
 from aeroyolo import api
 from aeroyolo.cpu import unsigned
 from aeroyolo.cpu.runner import Int8OnnxRunner
-from aeroyolo.errors import UserError
 from aeroyolo.export.load import load_integer_graph
 from aeroyolo.export.onnx_files import Int8FileBuilder, QdqBuilder, QonnxBuilder, simplified
 from aeroyolo.export.onnx_reader import read_integer_graph
@@ -138,5 +137,4 @@ def test_a_float_export_equals_its_checkpoint(float_checkpoint, tmp_path):
     runners = open_runner(path, RunOptions()), open_runner(float_checkpoint, RunOptions("96x64"))
     for exported, original in zip(*(run(random_frame((96, 64))) for run in runners), strict=True):
         np.testing.assert_allclose(exported, original, atol=2e-3)
-    with pytest.raises(UserError, match="fixed at 96x64"):
-        open_runner(path, RunOptions(64))
+    assert open_runner(path, RunOptions(64)).card.size == (64, 64)
