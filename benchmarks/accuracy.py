@@ -30,7 +30,7 @@ MOST_LOST, MOST_LOST_SHARE = 0.003, 0.02
 
 
 def ours(network: str, dataset: Dataset, epochs: float, qat_epochs: float, out: Path) -> dict:
-    trained = api.train(network, dataset, out, epochs=epochs)
+    trained = api.train(network, dataset, out, epochs=epochs, size=defaults.SIZE)
     longer = api.train(trained["checkpoint"], dataset, out / "longer", epochs=qat_epochs)
     int8 = api.quantize(trained["checkpoint"], dataset, out, epochs=qat_epochs, score=False)
     files = {"float": trained["checkpoint"], "longer": longer["checkpoint"]}

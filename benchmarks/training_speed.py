@@ -57,7 +57,7 @@ def learning(dataset: Dataset, venv: Path) -> bool:
     """The target is for two cores and a quarter of VisDrone."""
     minutes = 10 if has_bfloat16(torch.device("cpu")) else 30
     with tempfile.TemporaryDirectory() as out:
-        result = api.train("el-yolov5n", dataset, out, minutes=minutes)
+        result = api.train("el-yolov5n", dataset, out, minutes=minutes, size=defaults.SIZE)
     scores = result["scores"]["float"]
     row = (minutes, result["steps"], result["epochs"], scores["ap"], scores["ap50"], LEAST_AP50)
     print("\n".join(table([("minutes", "steps", "epochs", "AP", "AP50", "target"), row])))
@@ -132,8 +132,8 @@ def loader(dataset: Dataset, venv: Path) -> bool:
 def gpu(dataset: Dataset, venv: Path) -> bool:
     """Whole steps of long runs, loader included."""
     jobs = {
-        "el-yolov5n": partial(api.train, "el-yolov5n"),
-        "el-yolov5s": partial(api.train, "el-yolov5s"),
+        "el-yolov5n": partial(api.train, "el-yolov5n", size=defaults.SIZE),
+        "el-yolov5s": partial(api.train, "el-yolov5s", size=defaults.SIZE),
         "el-yolov5s, paper": partial(api.train, "el-yolov5s", recipe="paper"),
         "QAT of visdrone-n": partial(api.quantize, "visdrone-n"),
     }

@@ -32,8 +32,6 @@ LEAST_STEPS = 2000  # a run of few epochs learns more from more steps than it lo
 LEAST_CROP = 64
 CONTEXT = 1.5  # a crop's side over that of nearly the largest object
 WIDE_FROM = 0.96  # of the run
-WIDE_SHARE = (0.0, 0.0)  # of the frames until then: at first, and in full
-LEAST_FRAMES, ROOMY_SIDE = 16, 320
 # Variation slows the first epochs and guards the later ones, so it grows from one to the other.
 FULL_VARIATION_EPOCHS = 20
 LOG_ZOOM = (0.16, 0.4)  # either way: at first, and in full
@@ -84,8 +82,7 @@ class CropSampler(Sampler):
         if not len(sides):
             raise UserError("The training split has no boxes.")
         large, largest = CONTEXT * np.quantile(sides, (0.95, 0.99))
-        least = np.clip(math.sqrt(pixels / LEAST_FRAMES), LEAST_SIDE, ROOMY_SIDE)
-        self.side = min(math.ceil(max(largest, least) / multiple) * multiple, max(card.size))
+        self.side = min(math.ceil(max(largest, LEAST_SIDE) / multiple) * multiple, max(card.size))
         fitting = round(pixels / max(self.side, LEAST_SIDE) ** 2)
         self.seed, self.images = seed, max(2, fitting)
         self.shape, self.augment = (self.images, self.side, self.side, 3), augment
@@ -101,13 +98,9 @@ class CropSampler(Sampler):
     def batch(self, index: int, passed: float) -> Batch:
         rng = np.random.default_rng((self.seed, index))
         variation = min(1.0, index / self.batches_per_epoch / FULL_VARIATION_EPOCHS)
-        wide_share = np.interp(variation, (0, 1), WIDE_SHARE) if passed < WIDE_FROM else 1.0
-        is_wide = np.arange(self.images) + rng.random() < wide_share * self.images
-        grids = np.where(is_wide, 1, self.tiles)
-        image = np.repeat(np.arange(self.images), grids**2)
-        column, row = np.hstack([np.indices((n, n)).reshape(2, -1) for n in grids])
-        edges = np.stack([column, row, column + 1, row + 1], axis=1)
-        windows = edges * self.side // grids[image, None]
+        tiles = self.tiles if passed < WIDE_FROM else 1
+        image, column, row = np.indices((self.images, tiles, tiles)).reshape(3, -1)
+        windows = np.stack([column, row, column + 1, row + 1], axis=1) * self.side // tiles
         count, sizes = len(windows), windows[:, 2:] - windows[:, :2]
         pool = self._pools.choose(index, self.batches_per_epoch)
         pictures, centres = self._choose(pool, count, rng)

@@ -29,7 +29,7 @@ CAUTION, CAUTIOUS_STEPS = 0.2, 5000
 POLISHING_PIXELS = 16 * 320**2  # in a batch
 NORM_RATE, HEAD_RATE = 0.024, 0.004
 WEIGHT_DECAY = 0.05
-DEEP_STRIDE, DEEP_SHARE = 32, 1.0
+DEEP_STRIDE = 32  # such layers are grouped apart, as stored training states have them
 ALPHA_RISE = (0.5, 0.85)  # from and to these shares of the run
 GAINS = {"box": 0.3, "objectness": 0.3, "class": 0.06}  # for each positive
 OFFSET_GAIN = 0.5
@@ -43,13 +43,12 @@ def method(network: Network, start: Start, samples: Sequence[Sample], run: Run) 
     for_muon, for_adam = defaultdict(list), defaultdict(list)
     for layer in network.graph.convolutions:
         share = (TAKEN_SHARE if layer.name in start.twins else 1.0) * (run.tuning.lr or RATE) / RATE
-        is_deep = layer.output_stride >= DEEP_STRIDE
         for part, parameter in network.convs[layer.name].named_parameters():
             if not parameter.requires_grad:
                 continue
             if part == "weight" and layer.is_hidden_conv and not layer.depthwise:
-                rate = RATE * (DEEP_SHARE if is_deep else 1.0)
-                for_muon[share * rate, parameter.shape, is_deep].append(parameter)
+                is_deep = layer.output_stride >= DEEP_STRIDE
+                for_muon[share * RATE, parameter.shape, is_deep].append(parameter)
             else:
                 rate = NORM_RATE if part.startswith("norm") else HEAD_RATE
                 for_adam[share * rate,].append(parameter)

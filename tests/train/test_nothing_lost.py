@@ -66,6 +66,7 @@ def test_an_interrupted_run_ends_with_the_same_weights(
     assert "continuing from step 3" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_run_that_resumes_with_larger_batches_keeps_its_place(scenes, tmp_path, monkeypatch):
     """As it would on a GPU. The folder has the network's name, which must not confuse it."""
     monkeypatch.chdir(tmp_path)
@@ -95,6 +96,7 @@ def test_float16_backs_off_from_overflows(scenes, tmp_path, monkeypatch):
     assert all(np.isfinite(x).all() for x in checkpoint.tensors.values())
 
 
+@pytest.mark.slow
 def test_a_run_killed_while_it_saves_ends_with_the_same_weights(scenes, tmp_path):
     script = f"""
 import sys
@@ -138,6 +140,7 @@ def test_a_value_that_is_not_finite_stops_the_run_and_keeps_good_weights(
     assert all(np.isfinite(x).all() for x in load_checkpoint(kept).tensors.values())
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_at_any_write_leaves_the_earlier_checkpoint(
     scenes, tmp_path, monkeypatch
 ):
@@ -162,6 +165,7 @@ def test_a_disk_that_fills_at_any_write_leaves_the_earlier_checkpoint(
     assert path.read_bytes() != earlier
 
 
+@pytest.mark.slow
 def test_another_job_keeps_the_earlier_checkpoint_and_curves(scenes, tmp_path):
     def files(result):
         return Path(result["checkpoint"]).read_bytes(), Path(

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 import safetensors.numpy
 
 from aeroyolo.model.load import load_checkpoint
@@ -63,6 +64,7 @@ def torchrun(*arguments):
     return done
 
 
+@pytest.mark.slow
 def test_two_ranks_share_the_work_outlast_a_slow_validation_and_resume(scenes, tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     log = torchrun(tmp_path / "script.py", scenes, tmp_path).stderr

@@ -39,6 +39,7 @@ def test_anchors_fit_each_heads_objects_and_unused_heads_keep_theirs():
     assert paper.fit_anchors(card, [specks], ()) == fit_anchors(card, [specks])
 
 
+@pytest.mark.slow
 def test_minutes_bound_training_and_qat(scenes, tmp_path, monkeypatch):
     """On a made-up clock, which moves only when a batch is drawn."""
     ticks, now, draw = itertools.count(2, 2), [0], CropSampler.batch
@@ -106,6 +107,7 @@ def test_fine_tuning_for_other_classes_beats_training_from_scratch(
     assert tuned["scores"]["float"]["ap50"] > scratch["scores"]["float"]["ap50"] + 0.1
 
 
+@pytest.mark.slow
 def test_an_image_with_3000_boxes_trains_in_ordinary_memory(tmp_path):
     rng = np.random.default_rng(0)
     for split, seed in (("train", 1), ("val", 2)):
