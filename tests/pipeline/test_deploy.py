@@ -17,6 +17,8 @@ from aeroyolo.export.limits import fpga_obstacle
 from aeroyolo.extras import EXTRAS
 from aeroyolo.ir.graph import Graph
 from aeroyolo.model.load import load_checkpoint
+from aeroyolo.pipeline import deploying
+from aeroyolo.train.budget import Budget
 
 PATH_KEYS = ("float", "int8", "onnx", "qonnx", "engine", "fpga", "report")
 
@@ -146,11 +148,12 @@ def test_a_silu_model_is_distilled_on_request_and_the_cost_is_reported(
     silu = replace(source, graph=Graph(tuple(layers))).save(tmp_path / "silu.safetensors")
     with pytest.raises(api.UserError, match="ReLU takes training"):
         api.quantize(silu, scenes, tmp_path, minutes=0, activation="relu")
-    result = api.quantize(silu, scenes, tmp_path, minutes=0.2, board="ZCU104", activation="relu")
+    result = api.quantize(silu, scenes, tmp_path, epochs=0.1, board="ZCU104", activation="relu")
     assert list(result["scores"]) == ["silu", "float", "calibrated", "int8"]
     assert fpga_obstacle(load_checkpoint(result["checkpoint"]).graph) is None
     monkeypatch.setitem(EXTRAS, "tensorrt", replace(EXTRAS["tensorrt"], modules=("not_installed",)))
-    result = api.deploy(scenes, tmp_path / "out", model=silu, minutes=0.3, activation="relu")
+    monkeypatch.setattr(deploying, "share_minutes", lambda *_: (Budget(epochs=0.1), Budget(0)))
+    result = api.deploy(scenes, tmp_path / "out", model=silu, activation="relu")
     assert result["results"]["fpga_check"]["passed"]
     cost = f"{result['results']['score_silu']['ap50']:.4f}"
     assert f"SiLU original</td><td>{cost}" in Path(result["report"]).read_text()
