@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from onnx import checker, defs, shape_inference
 from onnx.external_data_helper import uses_external_data
 
@@ -62,7 +62,7 @@ def open_onnx(path: Path) -> tuple[onnx.ModelProto, ModelCard | None]:
     text = _metadata(model).get(CARD_KEY)
     is_foreign = text is None and model.producer_name != "aeroyolo"
     card = None if is_foreign else parse_card(text, path)
-    if any(map(uses_external_data, _tensors(model.graph))):
+    if any(map(uses_external_data, _tensors(model))):
         raise UserError(f"{path} keeps its weights in other files. Save it as one file.")
     return model, card
 
@@ -250,6 +250,12 @@ def _literal(model: onnx.ModelProto, key: str) -> Any:
         return None
 
 
-def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
-    yield from graph.initializer
-    yield from (entry.t for node in graph.node for entry in node.attribute if entry.HasField("t"))
+def _tensors(part: Message) -> Iterator[onnx.TensorProto]:
+    """Wherever they lie: in attributes, sparse tensors, subgraphs and functions too."""
+    if isinstance(part, onnx.TensorProto):
+        yield part
+    elif not isinstance(part, onnx.ValueInfoProto):  # they are many, and hold none
+        for field, value in part.ListFields():
+            if field.message_type:
+                for inner in [value] if isinstance(value, Message) else value:
+                    yield from _tensors(inner)

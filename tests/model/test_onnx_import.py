@@ -126,6 +126,17 @@ def set_input(axis, value):
     return change
 
 
+def keep_outside(place):
+    """Older releases of onnx would read the file, from the working directory."""
+
+    def change(model):
+        tensor = onnx.TensorProto(name="x", data_location=onnx.TensorProto.EXTERNAL)
+        tensor.external_data.add(key="location", value="other.bin")
+        place(model).CopyFrom(tensor)
+
+    return change
+
+
 def make_a_huge_constant(model):
     model.graph.initializer.append(numpy_helper.from_array(np.array([10**6, 10**6]), "sides"))
     model.graph.node[-1].input.append("huge")
@@ -144,6 +155,15 @@ def make_a_huge_constant(model):
         (lambda model: setattr(model.opset_import[0], "version", 9), "opset 11 or later"),
         (lambda model: model.graph.initializer.pop(0), "damaged: nothing makes"),
         (lambda model: setattr(model.graph.node[-1], "op_type", "Loop"), "the operator Loop"),
+        *(
+            (keep_outside(place), "keeps its weights in other files")
+            for place in (
+                lambda model: model.graph.node[0].attribute.add().t,
+                lambda model: model.graph.node[0].attribute.add().sparse_tensor.values,
+                lambda model: model.graph.node[0].attribute.add().g.initializer.add(),
+                lambda model: model.functions.add().node.add().attribute.add().tensors.add(),
+            )
+        ),
         (make_a_huge_constant, "limit of 1,000,000,000 values"),
     ],
 )
