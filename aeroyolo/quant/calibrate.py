@@ -28,7 +28,7 @@ LEAST_PEAK = 1e-3  # keeps the scale of a tensor that is always zero finite
 LEAST_WEIGHT = 1e-20  # where no detection depends on a tensor, its values count alike
 NUDGE = 0.05  # of the logits, to find the distance's curvature
 RESOLVED_STEPS = 8  # from zero; further out a bin is too wide to tell a value's rounding error
-SYMMETRIC_SHARE = 0.3  # TensorRT's errors are about three times as large, so both forms count alike
+SYMMETRIC_SHARE = 0.3  # of TensorRT's errors, which are larger, so that both forms count
 
 Format = tuple[np.float32, int | None]  # a scale, and any zero point
 
