@@ -43,6 +43,7 @@ def around(block, activation):
     [
         *((x, "relu") for x in (blocks.c3_residual, blocks.c3sfn, pyramids.sppf, pyramids.espp)),
         (blocks.c3_residual, "silu"),
+        (blocks.c3sfn, "silu"),  # which mixes int8 and uint8
         (pyramids.sppf, "leaky_relu"),
     ],
 )
