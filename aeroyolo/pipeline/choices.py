@@ -25,7 +25,7 @@ from aeroyolo.runtime.starters import obtainable
 
 FAMILY = "el-yolov5"
 SMALL, NANO, PICO = defaults.MODEL, f"{FAMILY}n", f"{FAMILY}p"
-SMALL_FROM_CORE_MINUTES = 100
+SMALL_FROM_CORE_MINUTES = 40
 SHRINKING = (0.85, 0.7, 0.5)  # of the sides, to fit a board
 STEM_CHANNELS = 64  # at a width of 1
 SEEN_IMAGES, GREY_SPREAD = 5, 2.0  # levels between a pixel's colours, on average
@@ -106,9 +106,9 @@ def _networks(request: Request, machine: Machine) -> tuple[list[str], str]:
         return [SMALL, NANO, PICO], "With no limit on time, it learns more than a smaller one."
     time = f"In {request.minutes:g} minute{'s' * (request.minutes != 1)} on {machine}"
     if machine.core_minutes(request.minutes) >= SMALL_FROM_CORE_MINUTES:
-        return [SMALL, NANO, PICO], f"{time}, it learns more than {NANO}."
+        return [SMALL, NANO, PICO], f"{time}, it should learn more than {NANO}."
     enough = math.ceil(SMALL_FROM_CORE_MINUTES / machine.core_minutes(1))
-    reason = f"{time}, it learns more than {SMALL}, which is chosen from {enough} minutes."
+    reason = f"{time}, the slower {SMALL} would gain little. That takes {enough} minutes."
     return [NANO, PICO], reason
 
 

@@ -236,7 +236,8 @@ def share_minutes(minutes: float, trains: bool) -> tuple[Budget | None, Budget]:
 
 def _claim_paths(folder: Path, origin: Origin, trains: bool, chosen: Targets) -> dict[str, Path]:
     paths = {key: folder / name for key, name in CHECKPOINT_FILES.items()}
-    refuse_replacing(origin.files, [x for key, x in paths.items() if trains or key != "float"])
+    written = [x for key, x in paths.items() if trains or key != "float"]
+    refuse_replacing(origin.files, [*written, *(folder / x.output_name for x in targets())])
     if origin.path and not trains:
         paths["float"] = origin.path
     for target in targets():

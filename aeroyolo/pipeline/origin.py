@@ -17,7 +17,7 @@ from aeroyolo.ir.card import SizeLike
 from aeroyolo.ir.class_names import match_classes
 from aeroyolo.ir.graph import Graph
 from aeroyolo.model.checkpoint import LIFTED, Checkpoint
-from aeroyolo.model.networks import is_network_name
+from aeroyolo.model.networks import is_network_name, is_yaml
 from aeroyolo.model.start import Start, plan_start
 from aeroyolo.pipeline.choices import (
     SCRATCH,
@@ -110,7 +110,8 @@ class Origin:
             return {"choices": self.proposals(dataset, minutes, limits, bits)}
 
         card = self.draft().card
-        given = [*self.files, self.name, self.size and card.size, self._activation, minutes]
+        network = Path(self.name) if self.name and is_yaml(self.name) else self.name
+        given = [*self.files, network, self.size and card.size, self._activation, minutes]
         board = limits and (limits.options(), bits and layer_bits(self.draft().graph, bits))
         inputs = [*given, board, dataset.fingerprint("train")]
         step = Step("choices", "Choose the settings", work, inputs, is_costly=True)

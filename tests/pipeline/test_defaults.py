@@ -23,6 +23,7 @@ from aeroyolo.pipeline import origin
 from aeroyolo.pipeline.choices import Request, choose
 from aeroyolo.pipeline.input_size import without_padding
 from aeroyolo.pipeline.machine import Machine, this_machine
+from aeroyolo.pipeline.steps import StepCache
 from aeroyolo.runtime import starters
 from aeroyolo.train.budget import Budget
 from tests.support import STORED
@@ -103,8 +104,8 @@ def test_large_objects_get_a_larger_input_with_more_training_or_trained_weights(
         (CORE, 300, "s"),
         (CORE, None, "s"),
         (GPU, 3, "s"),
-        (Machine(8), 15, "s"),
-        (Machine(8, has_bfloat16=False), 15, "n"),
+        (Machine(8), 8, "s"),
+        (Machine(8, has_bfloat16=False), 8, "n"),
         (Machine(256), 3, "n"),
     ],
 )
@@ -173,6 +174,19 @@ def test_training_does_what_data_said_and_repeats_it_on_another_machine(
     assert api.data(grey, minutes=0.1)["choices"][0]["value"] == "el-yolov5s"
     assert api.train(None, grey, tmp_path / "out", minutes=0.1) == first
     assert not (tmp_path / "out" / "earlier").exists()
+
+
+@pytest.mark.slow
+def test_an_edited_yaml_network_gets_its_size_chosen_again(data, tmp_path):
+    def chosen_size(halvings):
+        rows = ", ".join(["[-1, 1, Conv, [8, 3, 2]]"] * halvings)
+        head = "[[[-1], 1, Detect, [nc, anchors]]]"
+        text = f"nc: 2\ndepth_multiple: 1\nwidth_multiple: 1\nanchors: [[9, 9]]\nbackbone: [{rows}]"
+        (path := tmp_path / "net.yaml").write_text(f"{text}\nhead: {head}\n")
+        (own := origin.Origin(path)).choose(StepCache(tmp_path), open_dataset(data), 1)
+        return own.size
+
+    assert [chosen_size(5), chosen_size(7)] == ["64x64", "128x128"]
 
 
 def test_data_shows_the_choices_without_torch():

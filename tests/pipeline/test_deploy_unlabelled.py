@@ -1,5 +1,6 @@
 """`deploy` of a trained model on images that have no labels."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,14 @@ def test_agreement_stands_in_for_ap(deploy_tiny, photos, monkeypatch):
     result = deploy_tiny(score_all=True)
     assert result["steps_run"] == ["agreement_calibrated", "agreement_reference", "report"]
     assert "Integer reference" in Path(result["report"]).read_text()
+
+
+def test_a_model_in_the_place_of_an_export_is_not_replaced(deploy_tiny, photos, tmp_path):
+    (tmp_path / "out").mkdir()
+    own = Path(shutil.copy(STORED / "float.onnx", tmp_path / "out" / "model.onnx"))
+    with pytest.raises(api.UserError, match="replace its own input"):
+        deploy_tiny(model=own)
+    assert own.read_bytes() == (STORED / "float.onnx").read_bytes()
 
 
 def test_an_int8_model_is_calibrated_again_in_the_time_of_quantize(
