@@ -56,9 +56,9 @@ def assert_as_planned(result):
 @pytest.mark.parametrize(
     ("name", "activation", "size", "dsp"),
     [
-        ("el-yolov5p", "relu", "96x64", 230),
+        ("el-yolov5p", "silu", "96x64", 230),
         ("lai-yolov5p", "silu", "64x96", 270),
-        ("yolov5p", "silu", "128x64", 200),
+        ("yolov5p", "relu", "128x64", 200),
     ],
 )
 def test_each_family_matches_on_real_images(name, activation, size, dsp, real_data, tmp_path):

@@ -204,7 +204,7 @@ def test_a_released_run_whose_images_are_newer_waits_for_the_users_word(released
 def test_the_bits_that_a_release_planned_are_kept_so_that_its_qat_is(data, tmp_path):
     key = "44b97d6260195b552a75d8b01087268c02525bca6e4a7ca685656014a92100d7"  # as 0.1.0 made it
     (tmp_path / "planned_bits.json").write_text(json.dumps({"key": key, "bits": {"down2": 5}}))
-    bits = WeightBits({"down2": 8}, must_fit=((64, 64), read_limits("KV260")))
+    bits = WeightBits({"down2": 8}, must_fit=((64, 64), read_limits("KV260", dsp=624)))
     inputs = FloatModel.open(MODEL), open_dataset(data), bits, 0
     assert fit_bits(StepCache(tmp_path), *inputs) == {"down2": 5}
     (tmp_path / "planned_bits.json").unlink()
