@@ -179,6 +179,7 @@ def test_the_c_header_compiles_and_describes_the_design(fpga_folder, tmp_path):
         ("KV260", "WPWS", "-0.300", "pulse slack is -0.300"),
         ("KV260", "WNS", "NA", "was not timed"),
         ("KV260", "MHZ", "240", "gives 239.99.* MHz, not 250"),
+        ("KV260", "PL_HZ", "96968727", "gives pl_clk0 96.96.* MHz, not 100"),
         ("U250", "MHZ", "fails", "could not link"),
         ("KV260", "URAM", "none", "no row for URAM"),
         ("KV260", "FAILS", "impl_1", "run impl_1 failed"),

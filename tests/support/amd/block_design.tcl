@@ -79,6 +79,9 @@ command validate_bd_design {} {
         foreach pin [pins $cell] {
             must {"$cell/$pin" in $::vivado::used} "$cell/$pin is unconnected"
         }
+        if {[string match *:zynq_ultra_ps_e:* $vlnv]} {
+            dict set ::vivado::properties $cell/pl_clk0 CONFIG.FREQ_HZ [setting PL_HZ 99999001]
+        }
         if {[string match *:clk_wiz:* $vlnv]} {
             set mhz [setting MHZ [property $cell CONFIG.CLKOUT1_REQUESTED_OUT_FREQ]]
             set hertz [expr {round($mhz * 999990)}]
