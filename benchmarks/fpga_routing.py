@@ -87,7 +87,7 @@ def main() -> int:
     subprocess.run([router, "--json", "chain.json", *part, *reports], cwd=work, check=True)
     (clock,) = json.loads((work / "report.json").read_text())["fmax"].values()
     mhz = clock["achieved"]
-    print(f"{mhz:.0f} MHz, {mhz / FINN_MHZ:.2f} times FINN's modules (at least {TARGET_MHZ} MHz)")
+    print(f"{mhz:.1f} MHz, {mhz / FINN_MHZ:.2f} times FINN's modules (at least {TARGET_MHZ} MHz)")
     print(f"The worst path is in {work / 'nextpnr.log'}.")
     return mhz < TARGET_MHZ
 
