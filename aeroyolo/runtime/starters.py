@@ -33,7 +33,6 @@ _VISDRONE = "for non-commercial research only"
 _HIT_UAV = "for any use, with credit to the HIT-UAV dataset under CC BY 4.0"
 _TABLE = (
     Starter("visdrone-n", "el-yolov5n", False, _VISDRONE, allows_any_use=False),
-    Starter("visdrone-s", "el-yolov5s", False, _VISDRONE, allows_any_use=False),
     Starter("thermal-n", "el-yolov5n", True, _HIT_UAV, allows_any_use=True),
 )
 STARTERS = {starter.name: starter for starter in _TABLE}

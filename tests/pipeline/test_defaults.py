@@ -150,9 +150,8 @@ def test_only_a_starter_that_permits_any_use_is_taken(installed, grey, monkeypat
     installed(*starters.STARTERS)
     assert start().startswith("thermal-n.") and "credit to the HIT-UAV dataset" in start()
     assert start(side=200).startswith("scratch.") and start(machine=GPU).startswith("scratch.")
-    for machine, name in ((CORE, "visdrone-n"), (GPU, "visdrone-s")):
-        suggestion = start(path=COLOUR, machine=machine)
-        assert suggestion.startswith(f"scratch. --weights {name}") and "non-comm" in suggestion
+    suggestion = start(path=COLOUR)
+    assert suggestion.startswith("scratch. --weights visdrone-n") and "non-comm" in suggestion
     monkeypatch.setitem(EXTRAS, "weights", replace(EXTRAS["weights"], modules=("not_installed",)))
     assert start().startswith("scratch. After `aeroyolo install weights`, --weights thermal-n")
 
