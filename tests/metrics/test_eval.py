@@ -21,7 +21,9 @@ from tests.support.layouts import LAYOUTS, write
 
 def test_written_detections_score_the_same_and_make_a_submission(deployed, scenes, tmp_path):
     scores = api.evaluate(deployed["onnx"], scenes, out=tmp_path)
-    again = api.evaluate(None, scenes, predictions=tmp_path / "predictions.json")
+    again = api.evaluate(
+        None, scenes, predictions=tmp_path / "predictions.json", conf=scores["conf"]
+    )
     for key in ("ap", "per_class", "confusion_matrix", "protocol"):
         assert again[key] == scores[key] == json.loads((tmp_path / "scores.json").read_text())[key]
     first = json.loads((tmp_path / "predictions.json").read_text())[0]

@@ -174,12 +174,10 @@ def test_the_released_file_scores_as_it_does_in_yolov5(yolov5n, real_data):
     assert (scores["ap"], scores["ap50"]) == pytest.approx((0.356, 0.551), abs=0.01)
 
 
-def test_deploy_takes_the_released_file_to_every_target_that_runs_silu(
-    yolov5n, real_data, tmp_path
-):
+def test_deploy_takes_the_released_file_to_every_target(yolov5n, real_data, tmp_path):
     result = api.deploy(real_data / "coco128", tmp_path, model=yolov5n, minutes=0, size=320)
     steps = result["results"]
-    assert "SiLU" in result["skipped"]["fpga"]
+    assert not result["skipped"] and "silu" not in result
     assert steps["tensorrt"]["int8_convolutions"] == 60
     assert steps["score_onnx"]["ap50"] > 0.8 * steps["score_float"]["ap50"] > 0.2
     again = api.evaluate(result["onnx"], real_data / "coco128")
@@ -215,9 +213,8 @@ def test_training_from_weights_keeps_what_they_knew(float_checkpoint, scenes, tm
         "el-yolov5n", scenes, tmp_path, epochs=0.1, weights=float_checkpoint, size=source.card.size
     )
     assert "Taking over 83 of 83 layers" in capsys.readouterr().err
-    assert (
-        load_checkpoint(result["checkpoint"]).card.model_copy(update={"conf": None}) == source.card
-    )
+    card = load_checkpoint(result["checkpoint"]).card
+    assert card.model_copy(update={"conf": source.card.conf}) == source.card
     assert api.evaluate(result["checkpoint"], scenes)["ap50"] > 0.5
     marked = replace(source, card=source.card.model_copy(update={"held_out": ("mark",)}))
     assert plan_start("yolov5n", "a", weights=marked).card.held_out == ("mark",)

@@ -25,6 +25,9 @@ from tests.support.painted import count_frames, use_painted, write_clip
 from tests.support.streams import PASSWORD, USER, camera
 
 PAINTED_CLI = """
+import signal
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # tests run in the background inherit both as ignored
+signal.signal(signal.SIGINT, signal.default_int_handler)
 from tests.support import painted
 painted.detector.open_runner = lambda *_: painted.Painted()
 painted.Painted.infer = lambda self, frame: [painted.paint((128, 96), (40, 20, 60, 50))]
