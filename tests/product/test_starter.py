@@ -8,17 +8,20 @@ import pytest
 
 from aeroyolo import api
 from aeroyolo.extras import EXTRAS
-from aeroyolo.runtime.starters import locate
+from aeroyolo.runtime.starters import STARTERS, locate
 from tests.support import ROOT
 
 CARD = ROOT / "weights" / "README.md"
 
 
-def test_the_starter_scores_what_its_card_says(real_data):
-    assert Path(locate("visdrone-n")).stat().st_size <= 5_000_000
-    [stated] = (line for line in CARD.read_text().splitlines() if line.startswith("| AP50"))
-    ap50 = api.evaluate("visdrone-n", real_data / "visdrone")["ap50"]
-    assert ap50 == pytest.approx(float(stated.split("|")[2]), abs=0.003)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", STARTERS)
+def test_a_starter_scores_what_its_card_says(name, real_data):
+    assert Path(locate(name)).stat().st_size <= 5_000_000
+    [row] = (line for line in CARD.read_text().splitlines() if line.startswith(f"| `{name}`"))
+    _, _, data, _, stated, *_ = (cell.strip("` ") for cell in row.split("|"))
+    ap50 = api.evaluate(name, real_data / data)["ap50"]
+    assert ap50 == pytest.approx(float(stated), abs=0.003)
 
 
 def test_the_starter_predicts_without_torch(real_data):
