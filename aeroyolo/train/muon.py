@@ -55,6 +55,8 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for number, group in enumerate(self.param_groups):
+            if group["params"][0].grad is None:  # dormant
+                continue
             weights = [_rows(weight) for weight in group["params"]]
             gradients = torch.stack([_rows(weight.grad) for weight in group["params"]])
             state, shape = self.state[group["params"][0]], weights[0].shape

@@ -13,6 +13,7 @@ from aeroyolo.model.network import Network
 from aeroyolo.model.start import Start
 from aeroyolo.train.anchors import fit_anchors as fit_anchors
 from aeroyolo.train.crops import CropSampler, batch_pixels
+from aeroyolo.train.dormancy import is_deep
 from aeroyolo.train.iou import alpha_ciou
 from aeroyolo.train.liveness import keeping_alive
 from aeroyolo.train.matching import Matching
@@ -29,7 +30,6 @@ CAUTION, CAUTIOUS_STEPS = 0.2, 5000
 POLISHING_PIXELS = 16 * 320**2  # in a batch
 NORM_RATE, HEAD_RATE = 0.024, 0.004
 WEIGHT_DECAY = 0.05
-DEEP_STRIDE = 32  # such layers are grouped apart, as stored training states have them
 ALPHA_RISE = (0.5, 0.85)  # from and to these shares of the run
 GAINS = {"box": 0.3, "objectness": 0.3, "class": 0.06}  # for each positive
 OFFSET_GAIN = 0.5
@@ -47,8 +47,7 @@ def method(network: Network, start: Start, samples: Sequence[Sample], run: Run) 
             if not parameter.requires_grad:
                 continue
             if part == "weight" and layer.is_hidden_conv and not layer.depthwise:
-                is_deep = layer.output_stride >= DEEP_STRIDE
-                for_muon[share * RATE, parameter.shape, is_deep].append(parameter)
+                for_muon[share * RATE, parameter.shape, is_deep(layer)].append(parameter)
             else:
                 rate = NORM_RATE if part.startswith("norm") else HEAD_RATE
                 for_adam[share * rate,].append(parameter)

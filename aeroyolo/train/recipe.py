@@ -15,7 +15,7 @@ from aeroyolo.ir.graph import Layer
 from aeroyolo.model.checkpoint import LIFTED, Checkpoint
 from aeroyolo.model.network import Network, best_device, new_network, training_dtype
 from aeroyolo.model.start import Start
-from aeroyolo.train import cuda_graphs, paper, quick
+from aeroyolo.train import cuda_graphs, dormancy, paper, quick
 from aeroyolo.train.assign import Assigner
 from aeroyolo.train.crops import wide_batches
 from aeroyolo.train.loop import fit
@@ -51,6 +51,9 @@ def train_float(start: Start, dataset: Dataset, recipe_name: str, run: Run) -> C
             module.momentum = NORM_MOMENTUM
     freeze(network, start, run.tuning.freeze)
     method = recipe.method(network, start, samples, run)
+    dormant_until = 0.0 if start.twins else dormancy.dormant_share(method.sampler, run.budget)
+    if dormant_until:
+        dormancy.quieten(network)
     assigner = Assigner(card, recipe.MAX_RATIO, recipe.RESCUE)
     if cuda_graphs.can_capture(device):
         examples = (method.sampler.batch(0, x) for x in np.linspace(0, 1, EXAMPLE_BATCHES))
@@ -64,7 +67,8 @@ def train_float(start: Start, dataset: Dataset, recipe_name: str, run: Run) -> C
         if teacher:
             features, taught = autocast(teacher.compare)(network, images, passed)
         else:
-            features = _head_inputs(network, images, autocast)
+            is_dormant = bool(dormant_until and passed < dormant_until)
+            features = _head_inputs(network, images, autocast, is_dormant)
         return recipe.loss(match(features, heads, batch, card), card, start.alpha, passed) | taught
 
     def make_checkpoint(tensors: dict[str, np.ndarray], record: dict[str, Any]) -> Checkpoint:
@@ -81,7 +85,9 @@ def train_float(start: Start, dataset: Dataset, recipe_name: str, run: Run) -> C
     return trained
 
 
-def _head_inputs(network: Network, images: Tensor, autocast: torch.autocast) -> list[Tensor]:
+def _head_inputs(
+    network: Network, images: Tensor, autocast: torch.autocast, is_dormant: bool
+) -> list[Tensor]:
     """Only the convolutions are cast, as autocast would widen an upsample to float32."""
 
     def apply(layer: Layer, inputs: Sequence[Tensor]) -> Tensor:
@@ -90,4 +96,9 @@ def _head_inputs(network: Network, images: Tensor, autocast: torch.autocast) -> 
         run = autocast(network.run_layer) if layer.has_weights else network.run_layer
         return run(layer, inputs)
 
+    if is_dormant:
+        dtype = training_dtype(images.device)
+        return network.graph.run(
+            images, dormancy.without_deep_layers(apply, network, images, dtype)
+        )
     return network.graph.run(images, apply)

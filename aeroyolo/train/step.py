@@ -64,8 +64,6 @@ class Step:
         groups = [group for own in method.optimisers for group in own.param_groups]
         self._parameters = [parameter for group in groups for parameter in group["params"]]
         self._gradient, self._gradients = packed([torch.zeros_like(p) for p in self._parameters])
-        for parameter, gradient in zip(self._parameters, self._gradients, strict=True):
-            parameter.grad = gradient
         new = self._gradient.new_tensor
         self._full_rates = new([group["lr"] for group in groups])
         self._rates = self._full_rates.clone()
@@ -116,8 +114,15 @@ class Step:
             batch = {k.removeprefix(prefix): x for k, x in inputs.items() if k.startswith(prefix)}
             terms = self._objective(batch, passed)
             values = torch.stack(list(terms.values()))
-            found = torch.autograd.grad(self._loss_scale * values.sum(), self._parameters)
-            (torch._foreach_add_ if number else torch._foreach_copy_)(self._gradients, found)
+            loss = self._loss_scale * values.sum()
+            found = torch.autograd.grad(loss, self._parameters, allow_unused=True)
+            used = []
+            for parameter, kept, new in zip(self._parameters, self._gradients, found, strict=True):
+                parameter.grad = (
+                    None if new is None else kept
+                )  # optimisers pass over dormant layers
+                used += [] if new is None else [(kept, new)]
+            (torch._foreach_add_ if number else torch._foreach_copy_)(*zip(*used, strict=True))
             rows.append(values.detach())
         self._sums = self._sums or {name: torch.zeros_like(passed) for name in terms}
         average_over_ranks(self._gradient)
