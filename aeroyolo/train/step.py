@@ -116,13 +116,13 @@ class Step:
             values = torch.stack(list(terms.values()))
             loss = self._loss_scale * values.sum()
             found = torch.autograd.grad(loss, self._parameters, allow_unused=True)
-            used = []
+            sums, parts = [], []
             for parameter, kept, new in zip(self._parameters, self._gradients, found, strict=True):
-                parameter.grad = (
-                    None if new is None else kept
-                )  # optimisers pass over dormant layers
-                used += [] if new is None else [(kept, new)]
-            (torch._foreach_add_ if number else torch._foreach_copy_)(*zip(*used, strict=True))
+                parameter.grad = None if new is None else kept  # optimisers skip dormant layers
+                if new is not None:
+                    sums.append(kept)
+                    parts.append(new)
+            (torch._foreach_add_ if number else torch._foreach_copy_)(sums, parts)
             rows.append(values.detach())
         self._sums = self._sums or {name: torch.zeros_like(passed) for name in terms}
         average_over_ranks(self._gradient)
