@@ -24,7 +24,7 @@ from tests.support.torch_modules import custom_model
 PAGES = [ROOT / "README.md", ROOT / "weights" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 SCALE = re.compile(r"(?<=yolov5)[nsmlx]\b(?!\.pt)")
-DATASETS = ["DATASET", "DIR", "OTHER", "visdrone", "VisDrone", "DIOR", "TinyPerson"]
+DATASETS = ["DATASET", "DIR", "OTHER", "visdrone", "VisDrone", "DIOR", "TinyPerson", "hit-uav"]
 # Given last, so that they override the page's.
 ECONOMIES = {
     "bench": "--seconds 0.05",
